@@ -1,0 +1,103 @@
+"""Sums, gains, switches and integrators for whole teams. bdsim's own flatten or refuse matrices."""
+
+from collections.abc import Mapping
+
+import jax.numpy as jnp
+
+from covey.block import ContinuousBlock, FunctionBlock
+from covey.component import Array, Port
+from covey.errors import ModelError
+from covey.parameters import option, parameter
+
+
+def _signs(value: object, where: str) -> str:
+    if not isinstance(value, str) or not value or value.strip("+-"):
+        raise ModelError(f"{where}: expected one + or - for each input, such as '+-', got {value!r}")
+    return value
+
+
+def outside(value: Array, width: Array) -> Array:
+    """`value`, or zero while its size is at most `width`."""
+    return jnp.where(jnp.abs(value) > width, value, 0.0)
+
+
+class TeamSum(FunctionBlock):
+    """y = ±u1 ± u2 ± ..."""
+
+    outputs = {"y": "the sum"}
+    signs: str = option("++", "one + or - for each input", convert=_signs)
+
+    @property
+    def inputs(self) -> Mapping[str, str]:  # type: ignore[override]
+        return {f"u{number}": f"a term with sign {sign}" for number, sign in enumerate(self.signs, 1)}
+
+    def observe(self, inputs: list[Array]) -> Array:
+        terms = [term if sign == "+" else -term for sign, term in zip(self.signs, inputs, strict=True)]
+        return sum(terms[1:], terms[0])
+
+
+class TeamGain(FunctionBlock):
+    """y_i = K_i·u_i"""
+
+    inputs = {"u": "any team signal"}
+    outputs = {"y": "the scaled signal"}
+    K: Array = parameter(1.0, "gain", per_agent=True)
+
+    def observe(self, u: Array) -> Array:
+        return self.K * u
+
+
+class TeamProduct(FunctionBlock):
+    """y = u1·u2, entry by entry. A column scales each agent's row."""
+
+    inputs = {"u1": "one factor", "u2": "the other factor"}
+    outputs = {"y": "the product"}
+
+    def observe(self, u1: Array, u2: Array) -> Array:
+        return u1 * u2
+
+
+def sign(u: Array, layer: Array) -> Array:
+    """sgn u, made linear within ±layer."""
+    return jnp.sign(u) if isinstance(layer, float) else jnp.clip(u / layer, -1.0, 1.0)
+
+
+class TeamSign(FunctionBlock):
+    """y = sgn u
+
+    On a continuous loop it is linear within a few solver tolerances of zero, so that a sliding
+    mode is followed without chattering.
+    """
+
+    inputs = {"u": "any team signal"}
+    outputs = {"y": "−1, 0 or 1"}
+
+    def observe(self, u: Array, layer: Array) -> Array:
+        return sign(u, layer)
+
+
+class DeadZone(FunctionBlock):
+    """y = 0 while |u| ≤ width, and u beyond."""
+
+    inputs = {"u": "any team signal"}
+    outputs = {"y": "the signal without its small values"}
+    width: Array = parameter(0.005, "half the width of the zone", per_agent=True, at_least=0)
+
+    def observe(self, u: Array) -> Array:
+        return outside(u, self.width)
+
+
+class TeamIntegrator(ContinuousBlock):
+    """ẏ = u, from y(0) = x0 + start(0)."""
+
+    inputs = {"u": "the rate", "start": Port("read at t = 0 only, as a part of y(0)", default=0.0)}
+    outputs = {"y": "the integral"}
+    states = {"y": "the integral"}
+    x0: Array = parameter(0.0, "start value; with one row per agent it is the whole of y(0)")
+
+    def initial(self, u: Array, start: Array) -> Array:
+        x0 = self.rows(self.x0, "x0", jnp.shape(u)[1]) if jnp.ndim(u) == 2 and self.agents else self.x0
+        return x0 + start + jnp.zeros_like(u)
+
+    def derivative(self, u: Array) -> Array:
+        return u

@@ -1,0 +1,50 @@
+"""The parts of RISE feedback. Numbers in brackets are the equations of Aryankia and Selmic."""
+
+import jax.numpy as jnp
+
+from covey.block import ContinuousBlock, FunctionBlock
+from covey.blocks.arithmetic import outside
+from covey.blocks.coupling import halves
+from covey.component import Array, Port
+from covey.parameters import outer, parameter
+
+
+def norm1(zeta: Array) -> Array:
+    """‖ζ_i‖₁ of each agent, as a column."""
+    return jnp.abs(zeta).sum(axis=1, keepdims=True)
+
+
+class FilteredError(FunctionBlock):
+    """ζ = δ + k1·e (34)"""
+
+    inputs = {"coupled": "[e, δ] = H·error"}
+    outputs = {"zeta": Port("the filtered error ζ", ("agent", "axis"), record=True)}
+    k1: Array = parameter(
+        outer("k1", 4.0), "the rate at which e decays once ζ is zero", "1/s", per_agent=True
+    )
+
+    def observe(self, coupled: Array) -> Array:
+        e, delta = halves(coupled, "coupled")
+        return delta + self.k1 * e
+
+
+class AdaptiveGain(ContinuousBlock):
+    """κ = ‖ζ‖₁ − ‖ζ(0)‖₁ + k2 ∫ ‖ζ‖₁ dt (49), where the integrand is zero within the dead zone."""
+
+    inputs = {"zeta": "the filtered error ζ"}
+    outputs = {"kappa": Port("the adaptive gain κ", ("agent",), record=True)}
+    states = {"integral": Port("κ − ‖ζ‖₁", ("agent",))}
+    adaptive = True
+    k2: Array = parameter(outer("k2", 37.5), "the gain of the integral", "1/s", per_agent=True)
+    dead_zone: Array = parameter(
+        outer("dead_zone", 0.005), "the ‖ζ‖₁ up to which κ rests", per_agent=True, at_least=0
+    )
+
+    def initial(self, zeta: Array) -> Array:
+        return -norm1(zeta)
+
+    def derivative(self, zeta: Array) -> Array:
+        return self.k2 * outside(norm1(zeta), self.dead_zone)
+
+    def observe(self, integral: Array, zeta: Array) -> Array:
+        return norm1(zeta) + integral

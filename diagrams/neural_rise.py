@@ -1,0 +1,54 @@
+"""Fig. 2 of Aryankia and Selmic: the NN-RISE controller."""
+
+from typing import Any
+
+from covey import blocks
+from covey.blocks.three_layer import as_weights
+from covey.component import Array, Port
+from covey.diagram import Diagram
+from covey.parameters import option, parameter
+from covey.subsystem import Subsystem
+
+
+class NeuralRise(Subsystem):
+    """u = −(k3 + k4)(ζ − ζ(0)) − ∫ [N̂ + k2(k3 + k4)ζ + κ·sgn ζ] dt (57)
+
+    The network may be any block that gives `estimate` from some of `x`, `coupled`, `zeta` and
+    `kappa`. With `network=None` this is RISE feedback with an adaptive gain.
+    """
+
+    inputs = {"coupled": "[e, δ] = H·error", "x": "the agents' states [p, v]"}
+    outputs = {"u": Port("control input", ("agent", "axis"))}
+    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_agent=True)
+    k2: Array = parameter(37.5, "gain of the integrals and of the tuning laws", "1/s", per_agent=True)
+    k3: Array = parameter(380.0, "feedback gain", per_agent=True)
+    k4: Array = parameter(2.0, "feedback gain, added to k3", per_agent=True)
+    alpha: Array = parameter(0.05, "learning rate of W", per_agent=True, at_least=0)
+    beta: Array = parameter(0.05, "learning rate of Z", per_agent=True, at_least=0)
+    gamma: Array = parameter(0.05, "learning rate of V", per_agent=True, at_least=0)
+    dead_zone: Array = parameter(0.005, "the ‖ζ‖₁ up to which κ rests", per_agent=True, at_least=0)
+    weights: Any = parameter(
+        None, "the network's (V, Z, W) at the start; random by default", convert=as_weights
+    )
+    network: Any = option(blocks.ThreeLayerNetwork, "the block that estimates the dynamics, or None")
+
+    def build(self, bd: Diagram) -> None:
+        bd.add("filter", blocks.FilteredError())
+        bd.add("adaptive_gain", blocks.AdaptiveGain())
+        bd.offer(zeta="filter.zeta", kappa="adaptive_gain.kappa")
+        bd.add("proportional", blocks.TeamGain(self.k3 + self.k4), u="zeta")
+        bd.add("integral_gain", blocks.TeamGain(self.k2), u="proportional")
+        bd.add("sign", blocks.TeamSign(), u="zeta")
+        bd.add("robust", blocks.TeamProduct(), u1="kappa", u2="sign")
+        bd.add(
+            "integrand",
+            blocks.TeamSum("--" if self.network is None else "---"),
+            u1="integral_gain",
+            u2="robust",
+        )
+        if self.network is not None:
+            bd.add("network", self.network() if isinstance(self.network, type) else self.network)
+            bd.connect("network.estimate", "integrand.u3")
+        bd.add("integrator", blocks.TeamIntegrator(), u="integrand", start="proportional")  # so that u(0) = 0
+        bd.add("sum", blocks.TeamSum("+-"), u1="integrator", u2="proportional")
+        bd.connect("sum", "u")

@@ -1,0 +1,191 @@
+"""The base classes of all blocks. Each is a real bdsim block, whose equations are written once."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import bdsim
+import numpy as np
+
+from covey.component import PROVIDED, Component, as_clock
+from covey.engine.host import Host
+from covey.engine.netlist import Node
+from covey.errors import ModelError, unknown
+from covey.parameters import REQUIRED, option
+
+
+class Part(Component, bdsim.Block):
+    """What blocks and subsystems share: they are built from parameters, and have named ports."""
+
+    clock: Any = option(
+        None,
+        "a period, a (period, offset) pair or covey.Every(n); with it the block is sampled and held, "
+        "and continuous states advance by forward Euler",
+        convert=as_clock,
+    )
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        blockclass = cls._blockclass
+        super().__init_subclass__(**kwargs)
+        cls._blockclass = blockclass  # bdsim would derive one from a name that ends in "Block"
+        for name in cls.declared.keys() & {*dir(bdsim.Block), *dir(Component)}:
+            raise ModelError(
+                f"{cls.__name__}: {name!r} cannot name a parameter, as every block has it already"
+            )
+        if "__init__" not in vars(cls) and cls.__init__ is Part.__init__:
+            kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
+            defaults = {
+                name: empty if p.default is REQUIRED else p.default for name, p in cls.declared.items()
+            }
+            arguments = [inspect.Parameter(name, kind, default=value) for name, value in defaults.items()]
+            cls.__signature__ = inspect.Signature(arguments, __validate_parameters__=False)  # type: ignore[attr-defined]
+
+    def __init__(self, *args: Any, name: str | None = None, bd: Any = None, **kwargs: Any) -> None:
+        Component.__init__(self, *args, **kwargs)
+        self._become_block(name)
+        if bd is not None:
+            bd.add_block(self)
+
+    def _become_block(self, name: str | None) -> None:
+        bdsim.Block.__init__(self, name=name)
+        for parameter in self.declared:
+            self.add_param(parameter, when="setup", coerce=False)
+        self._name_ports()
+
+    def _name_ports(self) -> None:
+        taken = {*self.states, *PROVIDED}
+        for name in taken & self.inputs.keys():
+            raise ModelError(
+                f"{self.title}: {name!r} cannot name an input, as its equations use that name already"
+            )
+        self.nin, self.nout = len(self.inputs), len(self.outputs)
+        self.inport_names(list(self.inputs))
+        self.outport_names(list(self.outputs))
+
+    def assign(self, name: str, value: Any, where: str = "") -> None:
+        super().assign(name, value, where)
+        if not self.declared[name].traced:
+            self._name_ports()
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        # bdsim would make a new attribute of a misspelt port or parameter.
+        if name in self.declared:
+            self.assign(name, value)
+        elif name.startswith("_") or hasattr(type(self), name) or name in self.inputs:
+            super().__setattr__(name, value)
+        else:
+            raise unknown("input or parameter", name, [*self.inputs, *self.declared], self.name or self.title)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or "settings" not in vars(self):
+            raise AttributeError(name)
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            known = [*self.inputs, *self.outputs, *self.declared]
+            raise AttributeError(
+                str(unknown("port or parameter", name, known, self.name or self.title))
+            ) from None
+
+    def __getstate__(self) -> dict[str, Any]:
+        kept = {
+            name: value for name, value in vars(self).items() if not name.startswith("_") or name == "_bd"
+        }
+        return {name: value for name, value in kept.items() if name not in ("host", "node")} | {
+            "name": self.name
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        name, bd = state.pop("name"), state.pop("_bd")
+        vars(self).update(state)
+        self._become_block(name)
+        self.bd = bd
+
+    def __repr__(self) -> str:
+        changed = {
+            name: value
+            for name, value in self.settings.items()
+            if value is not (default := self.declared[name].default) and not np.array_equal(value, default)
+        }
+        shown = (
+            f"{name}={np.asarray(v).tolist() if isinstance(v, np.ndarray) else v!r:.60}"
+            for name, v in changed.items()
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class Block(Part):
+    """A leaf block.
+
+    Declare `inputs`, `outputs`, `states` and parameters, then write equations in `jax.numpy`.
+    An equation is given what it asks for by argument name: any state or input, the time `t`,
+    the sample number `k`, a random `key`, or all `inputs` as a list.
+    """
+
+    host: Host = None  # type: ignore[assignment]
+    node: Node = None  # type: ignore[assignment]
+
+    def check(self) -> None:
+        # bdsim checks the blocks in turn before it counts their states, so the first one sizes them all.
+        if self is next(block for block in self.bd.blocklist if isinstance(block, Block)):
+            Host(self.bd, self.host).install()
+
+    @property
+    def feedthrough(self) -> bool:
+        return not self.node.held and bool(self.reads("observe"))
+
+    @property
+    def sources(self) -> list[bdsim.Block]:
+        """The blocks that bdsim must evaluate first: only those that the outputs depend on."""
+        read = self.reads("observe")
+        return [source for port, source in zip(self.inputs, super().sources, strict=True) if port in read]
+
+    def getstate0(self) -> np.ndarray:
+        return self.host.state0(self.node)
+
+    def start(self, simstate: Any) -> None:
+        self.host.start(simstate)
+
+    def output(self, t: float, u: list[Any], x: np.ndarray) -> list[Any]:
+        return self.host.output(self.node, t, u, x)
+
+
+class SourceBlock(Block):
+    """A block without inputs or states. Write `observe(self, t)`.
+
+    One that switches picks its branch by `since`, a time just after the last event, and says
+    in `next_break(self, since)` when it switches next. The solver then stops there exactly.
+    """
+
+    _blockclass = "source"
+
+
+class FunctionBlock(Block):
+    """A block without states. Write `observe`, which gives the outputs from the inputs."""
+
+    _blockclass = "function"
+
+
+class ContinuousBlock(Block):
+    """A block whose states flow. Write `initial`, `derivative` and `observe`.
+
+    `initial` may ask for inputs, which it gets at t = 0. Without `observe`, each output is the
+    state of the same name. Set `slow = True` if the states are never stiff.
+    """
+
+    _blockclass = "continuous"
+
+    def deriv(self, t: float, u: list[Any], x: np.ndarray) -> np.ndarray:
+        return self.host.deriv(self.node, t, u, x)
+
+
+class SampledBlock(Block):
+    """A block that acts when its clock ticks, and holds its outputs in between.
+
+    At sample k it gives y[k] = `observe`(x[k], u[k]) and x[k + 1] = `update`(x[k], u[k]), from
+    x[0] = `initial`. Where the two share work, write `sample`, which returns (y[k], x[k + 1]).
+    """
+
+    _blockclass = "sampled"
+    always_sampled = True

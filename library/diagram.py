@@ -1,0 +1,254 @@
+"""A bdsim diagram with Modelica's habits."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping
+from typing import Any, Self
+
+import bdsim
+from bdsim.blocks import Constant, Null
+
+from covey.component import Component, Port, as_clock, seconds
+from covey.engine.netlist import Netlist, Node
+from covey.errors import ModelError, unknown
+from covey.graph import as_graph
+from covey.modifiers import descend, modify, remember
+from covey.parameters import Configurable, Parameter, option, outer, parameter
+from covey.runtime import FactoryDiagram
+from covey.wiring import End, Same, Wiring, ports
+
+
+class Diagram(Configurable, FactoryDiagram):
+    """Named blocks, wired by port name.
+
+    `graph` is the team's graph, or a list with one per mode, and `period` the sample period of
+    sampled blocks that have no clock of their own. `seed` fixes every random draw.
+    """
+
+    graph: Any = parameter(None, "who hears whom", convert=as_graph)
+    period: Any = option(None, "the default sample period", unit="s", convert=seconds)
+
+    def __init__(
+        self, name: str | None = None, *, graph: Any = None, period: Any = None, seed: int = 0
+    ) -> None:
+        FactoryDiagram.__init__(self, name)
+        self.declared = {"graph": Diagram.graph, "period": Diagram.period}
+        self.settings, self.wiring, self.seed = {}, Wiring(), seed
+        self.assign("graph", graph, "graph")
+        self.assign("period", period, "period")
+
+    def declare(self, name: str, value: Any, description: str = "", **checks: Any) -> Any:
+        """Give the diagram a parameter, and return a reference for its blocks to bind to."""
+        declared = Parameter(None, description, **checks)
+        declared.name = name
+        self.declared = {**self.declared, name: declared}
+        self.assign(name, value, name)
+        return outer(name)
+
+    def add(self, name: str, block: Any, /, clock: Any = None, **inputs: Any) -> Any:
+        """Add a block or a subsystem, and feed its inputs: `bd.add("plant", arm, u="controller.u")`.
+
+        `clock` samples whatever stands in this place, also after a `replace`. A block that another
+        diagram holds is copied. Returns the block as this diagram holds it.
+        """
+        if name in self.wiring.parts:
+            raise ModelError(f"the name {name!r} is taken; use replace to swap a block")
+        part = block if isinstance(block, Same) else self._adopt(name, block)
+        known = ports(self.wiring.part(part.sibling) if isinstance(part, Same) else part, "inputs")
+        for port in inputs.keys() - set(known):
+            raise unknown("input", port, known, name)
+        self.wiring.parts[name] = part
+        if (slot_clock := as_clock(clock, f"{name}.clock")) is not None:
+            self.wiring.clocks[name] = slot_clock
+        for port, source in inputs.items():
+            self.connect(source, f"{name}.{port}")
+        return part
+
+    def _adopt(self, name: str, block: Any) -> bdsim.Block:
+        if not isinstance(block, bdsim.Block):
+            hint = f"; did you mean {block.__name__}()?" if isinstance(block, type) else ""
+            raise ModelError(f"{name}: expected a block or a subsystem, got {block!r:.60}{hint}")
+        try:
+            owner = block.bd
+        except RuntimeError:
+            owner = None
+        if owner is self and not isinstance(block, Component) and (fresh := self._unwired(block)):
+            del self.wiring.parts[fresh]  # made by a factory, as in bd.add("gain", bd.GAIN(2))
+        elif owner is not None:
+            clocks = {id(clock): clock for clock in self.wiring.stock_clocks}
+            block = copy.deepcopy(block, {id(owner): None, **clocks})
+        block.name, block.bd = name, self
+        return block
+
+    def _unwired(self, block: bdsim.Block) -> str | None:
+        name = next((name for name, part in self.wiring.parts.items() if part is block), None)
+        ends = [*self.wiring.links, *self.wiring.links.values()]
+        return None if any(isinstance(end, tuple) and end[0] == name for end in ends) else name
+
+    def connect(self, start: Any, *ends: Any, name: str | None = None) -> None:
+        """Wire an output to inputs. Each is "block.port", a block with one such port, or a bdsim plug."""
+        if not any(isinstance(end, str) for end in (start, *ends)):
+            super().connect(start, *ends, name=name)
+            return
+        for end in ends:
+            source = start if isinstance(start, str) else self._end(start, "outputs")
+            self.wiring.link(source, self._end(end, "inputs"))
+
+    def _end(self, end: Any, kind: str) -> End:
+        if isinstance(end, str):
+            return self.wiring.end(end, kind)
+        block = end.block if isinstance(end, bdsim.Plug) else end
+        own = str(block.name).rpartition("/")[2]
+        if self.wiring.parts.get(own) is not block:
+            raise ModelError(f"{block.name or block.type} is not a block of this diagram; add it first")
+        return self.wiring.end(own if block is end else f"{own}.{end.port}", kind)
+
+    def add_block(self, block: bdsim.Block) -> None:
+        """How bdsim's factories, operators and `bd=` arguments add a block."""
+        name = block.name
+        while name is None or (block.name is None and name in self.wiring.parts):
+            name = f"{block.type}.{next(self.blockcounter[block.type])}"
+        if name in self.wiring.parts:
+            raise ModelError(f"the name {name!r} is taken")
+        block.name, block.bd = name, self
+        self.wiring.parts[name] = block
+
+    def add_wire(self, wire: bdsim.Wire, name: str | None = None) -> None:
+        self.wiring.link(self._end(wire.start, "outputs"), self._end(wire.end, "inputs"))
+
+    def clock(self, *args: Any, **kwargs: Any) -> bdsim.Clock:
+        """A clock for bdsim's sampled blocks."""
+        self.wiring.stock_clocks.append(made := bdsim.Clock(*args, **kwargs))
+        return made
+
+    def offer(self, **signals: str) -> None:
+        """Put signals on the bus. Each feeds every input of its name that has no wire of its own."""
+        self.wiring.bus.update(signals)
+
+    def expose(self, name: str, source: str, dims: tuple[str, ...] | None = None, **details: Any) -> None:
+        """Record `source` as `name` in every run. `details` are those of a `Port`, such as `unit`."""
+        self.wiring.exposed[name] = source, Port(details.pop("description", ""), dims, **details)
+
+    def set(self, params: Mapping[str, Any]) -> Self:
+        """Change parameters for good, by dotted path: `bd.set({"controller.k3": 500})`."""
+        for path, value in params.items():
+            modify(self, path, value)
+        return self
+
+    def replace(self, path: str, block: Any) -> Self:
+        """Put `block` in the place of the one at `path`, wired by port name, as Modelica's redeclare does."""
+        scopes, holder, name = descend(self, path)
+        if block is None and name in getattr(holder, "declared", ()):
+            return self.set({path: None})
+        level = getattr(holder, "subsystem", holder)
+        if not isinstance(level, Diagram):
+            raise ModelError(f"cannot replace {path}: {path.rpartition('.')[0]} is not a covey subsystem")
+        if isinstance(entry := level.wiring.parts.get(name), Same):
+            raise ModelError(
+                f"cannot replace {path}: it is the block {entry.sibling!r} used again; replace that"
+            )
+        level.wiring.part(name)
+        for maker in (self, level):  # a factory such as bd.GAIN has added the block already
+            if fresh := not isinstance(block, Component) and maker._unwired(block):
+                del maker.wiring.parts[fresh]
+                block.bd = None
+        if isinstance(block, bdsim.Block):
+            level.wiring.replaced(name, block, path)  # refuse before anything changes
+        level.wiring = level.wiring.replaced(name, level._adopt(name, block), path)
+        if holder is not self:
+            remember(
+                [*scopes, type(scopes[0])(path.rpartition(".")[0], "", holder, level.wiring)],
+                path,
+                "replace",
+                block,
+            )
+        return self
+
+    def __getitem__(self, path: Any) -> Any:
+        """The block at a dotted path."""
+        if not isinstance(path, str):
+            return super().__getitem__(path)
+        _, holder, name = descend(self, path)
+        return (self.wiring if holder is self else Wiring.inside(holder) or Wiring()).part(name)
+
+    def __len__(self) -> int:
+        return len(self.wiring.parts)
+
+    def __repr__(self) -> str:
+        return f"Diagram({', '.join(self.wiring.parts)})"
+
+    def copy(self) -> Self:
+        """An independent diagram with the same blocks, wires and parameters."""
+        return copy.deepcopy(self)
+
+    __deepcopy__ = None  # type: ignore[assignment]  # bdsim's would copy the flat lists too
+
+    def __getstate__(self) -> dict[str, Any]:
+        counters = [name for name in vars(self) if name.startswith("n_auto")]
+        return {
+            name: vars(self)[name] for name in ("name", "declared", "settings", "wiring", "seed", *counters)
+        }
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        FactoryDiagram.__init__(self)
+        vars(self).update(state)
+
+    @property  # type: ignore[override]
+    def compiled(self) -> bool:
+        """bdsim asks this before each run, so a changed diagram never runs on an old plan."""
+        return vars(self)["compiling"] or self.compile()
+
+    @compiled.setter
+    def compiled(self, value: bool) -> None:
+        vars(self).setdefault("compiling", False)
+
+    def compile(self, *args: Any, **kwargs: Any) -> bool:
+        """Make bdsim's flat lists anew from the hierarchy, which stays as it is."""
+        self.stand_ins: dict[str, bdsim.Block] = {}  # bdsim needs an object for each use of a block
+        netlist = Netlist(self, compiled=False)
+        for node in netlist.nodes.values():
+            if node.home != node.path:
+                node.part = self.stand_ins[node.path] = copy.copy(node.part)
+        self._flatten(netlist)
+        self.compiling = True
+        try:
+            return bool(super().compile(*args, **kwargs))
+        finally:
+            self.compiling = False
+
+    def _flatten(self, netlist: Netlist) -> None:
+        nodes = netlist.nodes
+        for node in nodes.values():
+            node.part.bd = self
+            if isinstance(node.scope.part, Configurable):
+                node.part.name = "/".join(
+                    [*(s.name for s in node.scope.chain() if s.name)][::-1] + [_own_name(node)]
+                )
+        self.blocklist, self.wirelist, self.subsystems = [node.part for node in nodes.values()], [], {}
+        self.clocklist = list(dict.fromkeys(clock for s in netlist.scopes for clock in s.wiring.stock_clocks))
+        for clock in self.clocklist:
+            clock.bd = self
+            clock.blocklist = [block for block in clock.blocklist if block in self.blocklist]
+
+        def plug(source: Any) -> bdsim.Plug:
+            if isinstance(source, tuple):
+                return nodes[source[0]].part[list(nodes[source[0]].component.outputs).index(source[1])]
+            self.blocklist.append(Constant(source, name=f"_default.{len(self.blocklist)}"))
+            return self.blocklist[-1][0]
+
+        for node in nodes.values():
+            self.wirelist += [bdsim.Wire(plug(s), node.part[i]) for i, s in enumerate(node.sources.values())]
+        for scope in netlist.scopes[1:]:  # so that bdsim can watch a subsystem's outputs
+            if isinstance(scope.part, Component) and scope.parent:
+                ends = [netlist.resolve(scope.parent, (scope.name, port)) for port in scope.wiring.outputs]
+                scope.part.outports = [plug(end) for end in ends]  # type: ignore[attr-defined]
+        # bdsim prints a line for each output that leads nowhere.
+        wired = {(wire.start.block, wire.start.port) for wire in self.wirelist}
+        if loose := [b[i] for b in self.blocklist for i in range(b.nout) if (b, i) not in wired]:
+            self.blocklist.append(sink := Null(len(loose), name="_unused"))
+            self.wirelist += [bdsim.Wire(end, sink[i]) for i, end in enumerate(loose)]
+
+
+def _own_name(node: Node) -> str:
+    return node.path.removeprefix(node.scope.path + ".") if node.scope.path else node.path

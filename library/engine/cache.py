@@ -1,0 +1,123 @@
+"""Compiled programs, kept in memory and on disk.
+
+JAX's own disk cache looks a program up by its lowered text, so each process would trace and lower it
+again. Ours looks it up by the diagram's structure.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import platform
+import tempfile
+import threading
+import zlib
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+import jax
+import platformdirs
+from jax.experimental import serialize_executable
+
+import covey.blocks
+
+T = TypeVar("T")
+IN_MEMORY = 128
+ON_DISK = 1000
+
+_memory: OrderedDict[Hashable, Any] = OrderedDict()
+_lock = threading.RLock()
+
+
+def remembered(key: Hashable, make: Callable[[], T]) -> T:
+    """`make()`, once for each of the keys last used."""
+    with _lock:
+        if key not in _memory:
+            _memory[key] = make()
+            while len(_memory) > IN_MEMORY:
+                _memory.popitem(last=False)
+        _memory.move_to_end(key)
+        return _memory[key]
+
+
+def recall(key: Hashable) -> Any:
+    return _memory.get(key)
+
+
+def forget(key: Hashable) -> None:
+    with _lock:
+        _memory.pop(key, None)
+
+
+def folder() -> Path:
+    return Path(os.environ.get("COVEY_CACHE") or platformdirs.user_cache_dir("covey"))
+
+
+@functools.cache
+def _installation() -> bytes:
+    """A digest of all that a program depends on besides its diagram: our source, JAX and the processor."""
+    digest = hashlib.sha256()
+    packages = [Path(covey.__file__).parent / name for name in ("", "engine")] + [
+        Path(covey.blocks.__file__).parent
+    ]
+    for source in [path for package in packages for path in sorted(package.glob("*.py"))]:
+        digest.update(source.read_bytes())
+    device = jax.devices()[0]
+    facts = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]
+    facts += [
+        platform.node(),
+        platform.platform(),
+        platform.python_version(),
+        device.device_kind,
+        _processor(),
+    ]
+    digest.update(repr([*facts, os.environ.get("XLA_FLAGS")]).encode())
+    return digest.digest()
+
+
+def _processor() -> str:
+    """Its instruction sets: machines that share a home folder, or an image, may differ in them."""
+    import numpy as np
+
+    return repr(np.show_config(mode="dicts")["SIMD Extensions"])
+
+
+def stored(key: Hashable, compile_programs: Callable[[], list[Any]]) -> list[Any]:
+    """Programs from disk, or compiled and written there. A folder that fails only costs time."""
+    path = folder() / f"{hashlib.sha256(_installation() + repr(key).encode()).hexdigest()}.program"
+    with contextlib.suppress(Exception):
+        return _read(path)
+    programs = compile_programs()
+    with contextlib.suppress(Exception):
+        _write(path, programs)
+    return programs
+
+
+def _read(path: Path) -> list[Any]:
+    with path.open("rb") as file:
+        status = os.fstat(file.fileno())
+        # Loading runs the file's code, so in a shared folder only one's own files will do.
+        if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
+            raise PermissionError(path)
+        name, entries = pickle.loads(zlib.decompress(file.read()))  # zlib's checksum catches corruption
+    if name != path.name:
+        raise ValueError(path)
+    return [
+        serialize_executable.deserialize_and_load(*e, execution_devices=jax.devices()[:1]) for e in entries
+    ]
+
+
+def _write(path: Path, programs: list[Any]) -> None:
+    data = zlib.compress(pickle.dumps((path.name, [serialize_executable.serialize(p) for p in programs])), 1)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
+        file.write(data)
+    os.replace(file.name, path)
+    for old in sorted(path.parent.glob("*.program"), key=lambda entry: entry.stat().st_mtime)[:-ON_DISK]:
+        old.unlink()

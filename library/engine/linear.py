@@ -1,0 +1,95 @@
+"""Solves (I − hγJ)·k = r for the stiff states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import os
+
+from covey.component import Array
+from covey.engine.ode import Ode
+
+Rates = Callable[[Array, Array], Array]
+Solve = Callable[[Array], Array]
+
+SMALL = 64  # up to here an explicit inverse, compiled into the loop, beats calling LAPACK
+MAX_AGE = int(os.environ.get("AGE", 4))  # steps for which one matrix may serve
+DRIFT = float(
+    os.environ.get("DRIFT", 0.02)
+)  # how far the step may move from the one that the matrix was made for
+
+
+def invert(matrix: Array) -> Array:
+    """Gauss–Jordan elimination over the first two axes, in place and without pivoting.
+
+    The matrix tends to I with the step, and a W-method tolerates an inexact inverse, so a bad
+    pivot costs one rejected step.
+    """
+    rest = (1,) * (matrix.ndim - 2)
+    index = jnp.arange(len(matrix)).reshape(-1, *rest)
+
+    def eliminate(k: Array, matrix: Array) -> Array:
+        row = jnp.where(index == k, 1.0, matrix[k]) / matrix[k, k]
+        return jnp.where(
+            index[:, None] == k, row, jnp.where(index == k, 0.0, matrix) - matrix[:, k, None] * row
+        )
+
+    return jax.lax.fori_loop(0, len(matrix), eliminate, matrix) if len(matrix) else matrix
+
+
+def time_derivative(rates: Rates, t: Array, z: Array) -> Array:
+    return jax.lax.stop_gradient(_finite(jax.jvp(lambda t: rates(t, z), (t,), (jnp.ones(()),))[1]))
+
+
+def _finite(slopes: Array) -> Array:
+    """Any matrix will do, so an infinite slope, such as that of √x at 0, counts as none."""
+    return jnp.where(jnp.isfinite(slopes), slopes, 0.0)
+
+
+class Factored(NamedTuple):
+    factors: Any
+    step: Array
+    age: Array
+
+
+class Dense:
+    """Factorises the whole matrix, and keeps it for a few steps of the same length."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+
+    def workspace(self) -> Factored:
+        factors = jax.eval_shape(self._factorise, jnp.zeros((self.size, self.size)))
+        return Factored(jax.tree.map(jnp.zeros_like, factors), jnp.zeros(()), jnp.asarray(MAX_AGE, int))
+
+    def _factorise(self, transposed: Array) -> Any:
+        return invert(transposed) if self.size <= SMALL else jax.scipy.linalg.lu_factor(transposed)
+
+    def _solve(self, factors: Any, rhs: Array) -> Array:
+        return rhs @ factors if self.size <= SMALL else jax.scipy.linalg.lu_solve(factors, rhs, trans=1)
+
+    def prepare(
+        self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
+    ) -> tuple[Factored, Solve, Array]:
+        """The workspace for the next step, the solver for this one, and ∂f/∂t."""
+
+        def renew() -> Factored:
+            identity = jnp.eye(self.size)
+            columns = jax.vmap(lambda seed: jax.jvp(lambda z: rates(t, z), (z,), (seed,))[1])(identity)
+            factors = self._factorise(jax.lax.stop_gradient(identity - step * _finite(columns)))
+            return Factored(factors, step, jnp.zeros((), int))
+
+        stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
+        new = jax.lax.cond(stale, renew, lambda: old)
+        return (
+            new._replace(age=new.age + 1),
+            lambda rhs: self._solve(new.factors, rhs),
+            time_derivative(rates, t, z),
+        )
+
+
+def linear_solver(ode: Ode) -> Dense:
+    return Dense(ode.size)

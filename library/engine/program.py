@@ -1,0 +1,116 @@
+"""A diagram's compiled start and loop, made once for each structure."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from covey.component import Array
+from covey.engine import cache
+from covey.engine.driver import Carry, Driver, Settings
+from covey.engine.identity import Calls, Listening, fingerprint, require_pure, shapes_of, structure
+from covey.engine.kernel import as_one_kernel
+from covey.engine.model import Model
+from covey.engine.netlist import Netlist, Source
+from covey.engine.stock import Opaque
+from covey.errors import ModelError, NotCompilable
+
+BUFFER_VALUES = 2**19
+BUFFER_SAMPLES = 4096
+FAST = {"xla_cpu_experimental_ynn_fusion_type": ""}  # those library kernels were slower on our small axes
+QUICK = FAST | {"xla_backend_optimization_level": 0}  # for a program that runs once
+
+
+class Program:
+    """`start` and `advance` are pure functions of the parameter values and the run's settings."""
+
+    def __init__(self, netlist: Netlist, recorded: Sequence[Source], solver: str) -> None:
+        for node in netlist.nodes.values():
+            if isinstance(node.component, Opaque):
+                raise NotCompilable(f"{node.title} cannot be compiled: {node.component.reason}")
+        self.netlist, self.recorded, self.solver = netlist, tuple(recorded), solver
+
+    def driver(self, values: Mapping[str, Any], settings: Settings, kind: type[Model] = Model) -> Driver:
+        model = kind(self.netlist, values, settings.seed, settings.rtol, settings.atol)
+        return Driver(model, settings, self.recorded, self.solver)
+
+    def start(self, values: Mapping[str, Any], settings: Settings) -> Carry:
+        return self.driver(values, settings).start()
+
+    def advance(
+        self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array
+    ) -> tuple[Carry, list[Array]]:
+        """The run a while later, and a buffer per recorded signal that starts with the new samples."""
+        return as_one_kernel(self._advance, values, settings, carry, budget)
+
+    def _advance(self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array) -> Any:
+        driver = self.driver(values, settings)
+        driver.resume(carry)
+        return driver.advance(carry, empty_buffers(driver, carry), budget)
+
+    def key(self, values: Mapping[str, Any], settings: Settings) -> Hashable:
+        """Equal for programs that compute the same. Users' code is traced anew, as it may have changed."""
+        described, foreign = structure(self.netlist)
+        leaves, layout = jax.tree.flatten(values)
+        key = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
+        if not foreign:
+            return key
+        if (known := cache.recall(("calls", key))) is not None:
+            calls, digest = known
+            try:
+                if fingerprint(self.netlist, foreign, values, calls) == digest:
+                    return key, digest
+            except ModelError:
+                pass  # the shapes may have changed along with the code
+        calls = self._calls(values, settings)
+        require_pure(self.netlist, foreign, values, calls)
+        cache.forget(("calls", key))
+        return key, cache.remembered(
+            ("calls", key), lambda: (calls, fingerprint(self.netlist, foreign, values, calls))
+        )[1]
+
+    def _calls(self, values: Mapping[str, Any], settings: Settings) -> Calls:
+        calls: Calls = {}
+
+        def everything(values: Mapping[str, Any], settings: Settings) -> None:
+            model = Listening(self.netlist, values, settings.seed, settings.rtol, settings.atol)
+            model.calls = calls
+            x, memory, _ = model.start()
+            due = dict.fromkeys(self.netlist.clocks, True)
+            model.flow(settings.dt, x, memory)
+            model.tick(settings.dt, x, model.tick_stock(settings.dt, x, memory, due), due)
+            model.next_break(memory)
+            model.halted(settings.dt, x, memory)
+
+        jax.eval_shape(everything, values, settings)
+        return calls
+
+    def compiled(self, values: Mapping[str, Any], settings: Settings) -> list[Callable[..., Any]]:
+        """`start` and `advance` as machine code."""
+
+        def build() -> list[Any]:
+            start = jax.jit(self.start).trace(values, settings)
+            with ThreadPoolExecutor(1) as pool:  # one compiles while the other is traced
+                started = pool.submit(compile_for_speed, start.lower(), once=True)
+                advance = jax.jit(self.advance).lower(
+                    values, settings, shapes_of(start.out_info), settings.samples
+                )
+                return [compile_for_speed(advance), started.result()][::-1]
+
+        key = self.key(values, settings)
+        return cache.remembered(key, lambda: cache.stored(key, build))
+
+
+def compile_for_speed(lowered: Any, once: bool = False) -> Any:
+    return lowered.compile((QUICK if once else FAST) if jax.default_backend() == "cpu" else None)
+
+
+def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
+    shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.h, carry.y, carry.memory)]
+    length = min(BUFFER_SAMPLES, max(4, BUFFER_VALUES // max(1, sum(map(math.prod, shapes)))))
+    return [jnp.zeros((length, *shape)) for shape in shapes]

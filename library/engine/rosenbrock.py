@@ -1,0 +1,118 @@
+"""ROS34PW2, a Rosenbrock-W method of order 3 (Rang and Angermann, BIT 45, 2005).
+
+A W-method keeps its order with any matrix in place of the Jacobian. Ours covers only the stiff
+states and may be a few steps old; for the slow states it is zero, which steps them explicitly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.component import Array
+from covey.engine.linear import linear_solver
+from covey.engine.model import Memory
+from covey.engine.ode import Attempt, Ode, State
+
+GAMMA = 4.3586652150845900e-01
+ALPHA = np.array(
+    [
+        [0, 0, 0, 0],
+        [8.7173304301691801e-01, 0, 0, 0],
+        [8.4457060015369423e-01, -1.1299064236484185e-01, 0, 0],
+        [0, 0, 1, 0],
+    ]
+)
+GAMMAS = np.array(
+    [
+        [GAMMA, 0, 0, 0],
+        [-8.7173304301691801e-01, GAMMA, 0, 0],
+        [-9.0338057013044082e-01, 5.4180672388095326e-02, GAMMA, 0],
+        [2.4212380706095346e-01, -1.2232505839045147e00, 5.4526025533510214e-01, GAMMA],
+    ]
+)
+B = np.array([2.4212380706095346e-01, -1.2232505839045147e00, 1.5452602553351020e00, GAMMA])
+B_EMBEDDED = np.array([3.7810903145369372e-01, -9.6042292212423178e-02, 0.5, 2.1793326075422950e-01])
+
+
+def _dense_weights() -> np.ndarray:
+    """d in b(θ) = θ·B + θ(θ − 1)·d: of order 2 with any matrix, and exact for infinitely stiff states."""
+    stiff_limit = np.linalg.solve(ALPHA + GAMMAS, ALPHA.sum(axis=1) ** 2)
+    conditions = np.array([np.ones(4), ALPHA.sum(axis=1), GAMMAS.sum(axis=1), stiff_limit])
+    return np.linalg.solve(conditions, [0.0, 0.5, 0.0, 1.0])
+
+
+DENSE = _dense_weights()
+
+
+def _combine(weights: Sequence[Any], stages: Sequence[Array]) -> Array:
+    terms = [w * k for w, k in zip(weights, stages, strict=False) if not (isinstance(w, float) and w == 0)]
+    return sum(terms[1:], terms[0]) if terms else 0.0
+
+
+class Rosenbrock:
+    order = 3.0
+
+    def __init__(self, ode: Ode) -> None:
+        self.ode, self.linear = ode, linear_solver(ode)
+
+    def workspace(self, y: State, memory: Memory) -> Any:
+        return self.linear.workspace()
+
+    def attempt(
+        self, t: Array, t1: Array, y: State, memory: Memory, workspace: Any, tolerance: State, fresh: Array
+    ) -> Attempt:
+        h = t1 - t
+        start, held = self.ode.rates(t, y, memory)
+        workspace, solve, drift = self.linear.prepare(
+            workspace,
+            lambda t, z: self.ode.stiff_rates(t, z, held, memory),
+            t,
+            y[0],
+            h * GAMMA,
+            tolerance[0],
+            fresh,
+        )
+        stages: list[list[Array]] = [[] for _ in y]  # for each part of the state, its rate at each stage
+
+        def advanced(weights: Sequence[Any]) -> State:
+            return [part + h * _combine(weights, k) for part, k in zip(y, stages, strict=True)]
+
+        rates, last_held = start, held
+        for i in range(len(B)):
+            if i:
+                rates, last_held = self.ode.rates(t + h * ALPHA[i].sum(), advanced(ALPHA[i]), memory)
+            # With W = I − hγJ, h·J·(γs) is s − W·s. So no product with J is needed.
+            earlier = _combine(GAMMAS[i] / GAMMA, stages[0])
+            stiff = solve(rates[0] + earlier + h * GAMMAS[i].sum() * drift) - earlier
+            for k, rate in zip(stages, [stiff, *rates[1:]], strict=True):
+                k.append(rate)
+        y1 = advanced(B)
+        error = [h * _combine(B - B_EMBEDDED, k) for k in stages]
+        defect = self._defect(t1, h, y[0], y1[0], start[0], last_held, memory, tolerance[0])
+        error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
+
+        def at(time: Array) -> State:
+            theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
+            return advanced([theta * (b + (theta - 1) * d) for b, d in zip(B, DENSE, strict=True)])
+
+        return Attempt(y1, error, at, workspace)
+
+    def _defect(
+        self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array
+    ) -> Array:
+        """A second error estimate, for stiffness that ends within the step, as when a sliding mode is left.
+
+        The matrix then damps every stage, and with them the first estimate. The trapezoidal rule's
+        defect shows what was missed, once it is discounted by the stiffness at the end of the step.
+        """
+        z0, z1, rate0, held, memory = jax.lax.stop_gradient((z0, z1, rate0, held, memory))
+        rate1, jacobian = jax.linearize(lambda z: self.ode.stiff_rates(t1, z, held, memory), z1)
+        defect = z1 - z0 - h / 2 * (rate0 + rate1)
+        size = jnp.abs(defect / scale).max(initial=0.0)
+        stiffness = jnp.nan_to_num(jnp.abs(jacobian(defect) / scale).max(initial=0.0) / size)
+        return defect / (4 + 2 * h * stiffness)

@@ -1,0 +1,61 @@
+"""Reusable wiring with parameters of its own."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from covey.block import Part
+from covey.diagram import Diagram
+from covey.parameters import outer
+
+
+class Subsystem(Part):
+    """Declare `inputs`, `outputs` and parameters as for a block, and wire the inside in `build`.
+
+    In `build`, a parameter such as `self.k2` is a reference, so children follow it when it is
+    modified; an option has its value, and changing one builds the inside again. The inputs are on
+    the inner bus, and an output is wired by its name: `bd.connect("sum.y", "u")`.
+    """
+
+    _blockclass = "subsystem"
+    subsystem: Diagram = None  # type: ignore[assignment]
+    edits: dict[str, tuple[str, Any]] = {}
+    """Changes made inside, by path, which a rebuild repeats."""
+    outports: list[Any] = []
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._build()
+
+    def build(self, bd: Diagram) -> None:
+        raise NotImplementedError(f"{self.title} needs a method build(self, bd)")
+
+    def _build(self) -> None:
+        bd = Diagram()
+        bd.wiring.inputs, bd.wiring.outputs = list(self.inputs), list(self.outputs)
+        references = {
+            name: outer(name)
+            for name, v in self.settings.items()
+            if self.declared[name].traced and v is not None
+        }
+        self.view(settings=self.settings | references).build(bd)
+        for path, (method, value) in self.edits.items():
+            if method == "set":
+                bd.set({path: value})
+            else:
+                bd.replace(path, value)
+        self.subsystem = bd
+
+    def assign(self, name: str, value: Any, where: str = "") -> None:
+        before = dict(vars(self))
+        super().assign(name, value, where)
+        if not self.declared[name].traced or (before["settings"][name] is None) != (value is None):
+            self.edits = {path: edit for path, edit in self.edits.items() if path.partition(".")[0] != name}
+            try:
+                self._build()
+            except Exception:
+                vars(self).update(before)
+                raise
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "outports"}
