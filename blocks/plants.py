@@ -14,6 +14,7 @@ class TwoLinkArm(PlantBlock):
     """
 
     axes = 2
+    units = {"p": "rad", "v": "rad/s", "u": "N·m"}
     m1: Array = parameter(0.8, "mass at the end of the first link", "kg", per_agent=True, above=0)
     m2: Array = parameter(1.7, "mass at the end of the second link", "kg", per_agent=True, above=0)
     l1: Array = parameter(1.0, "length of the first link", "m", per_agent=True, above=0)

@@ -18,7 +18,7 @@ class FilteredError(FunctionBlock):
     """ζ = δ + k1·e (34)"""
 
     inputs = {"coupled": "[e, δ] = H·error"}
-    outputs = {"zeta": Port("the filtered error ζ", ("agent", "axis"), record=True)}
+    outputs = {"zeta": Port("the filtered error ζ", ("agent", "axis"), "{v}", record=True)}
     k1: Array = parameter(
         outer("k1", 4.0), "the rate at which e decays once ζ is zero", "1/s", per_agent=True
     )

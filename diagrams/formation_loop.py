@@ -75,6 +75,6 @@ def formation(
     ):
         bd.add(part, blocks.Split(), x=source)
         for name, port in zip(names, "pv", strict=True):
-            bd.expose(name, f"{part}.{port}", dims)
-    bd.expose("u", "controller.u", ("agent", "axis"))
+            bd.expose(name, f"{part}.{port}", dims, unit=f"{{{port}}}")
+    bd.expose("u", "controller.u", ("agent", "axis"), unit="{u}")
     return bd

@@ -9,7 +9,10 @@ from typing import TYPE_CHECKING, Any
 _HOMES = {
     "block": ("ContinuousBlock", "FunctionBlock", "SampledBlock", "SourceBlock"),
     "component": ("Every", "Port"),
+    "comparison": ("compare",),
     "diagram": ("Diagram",),
+    "storage": ("export", "load", "save"),
+    "studies": ("gradient", "sweep", "tune"),
     "errors": ("ModelError", "SimulationError", "SlowEngineWarning"),
     "graph": ("Graph",),
     "parameters": ("expression", "option", "outer", "parameter"),
@@ -18,7 +21,7 @@ _HOMES = {
     "subsystem": ("Subsystem",),
     "wiring": ("Same",),
 }
-_MODULES = ("blocks", "diagrams", "metrics")
+_MODULES = ("analysis", "blocks", "diagrams", "drawing", "metrics", "plots", "shapes")
 __all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])  # noqa: PLE0605
 
 if "jax" in sys.modules:

@@ -178,6 +178,15 @@ class Diagram(Configurable, FactoryDiagram):
     def __repr__(self) -> str:
         return f"Diagram({', '.join(self.wiring.parts)})"
 
+    def draw(self, path: Any = None, **options: Any) -> Any:
+        """Draw the diagram as SVG, PNG or PDF. `covey.drawing.draw` lists the options."""
+        from covey.drawing import draw
+
+        return draw(self, path, **options)
+
+    def _repr_svg_(self) -> str:
+        return str(self.draw())
+
     def copy(self) -> Self:
         """An independent diagram with the same blocks, wires and parameters."""
         return copy.deepcopy(self)

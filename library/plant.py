@@ -15,6 +15,8 @@ class PlantBlock(ContinuousBlock):
     states = {"p": Port("position", ("agent", "axis")), "v": Port("velocity", ("agent", "axis"))}
     order = 2
     """How many of [p, v, a] the output holds."""
+    units = {"p": "m", "v": "m/s", "u": "m/s²"}
+    """Of the signals of a loop around this plant."""
     axes: int | None = None
     """The size of p, if the physics fixes it."""
 

@@ -91,7 +91,11 @@ def dataset(
         )
         dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
         data = column.reshape(column.shape[:lead] + shape).astype(port.dtype, copy=False)
-        attrs = {key: text for key, text in (("units", port.unit), ("description", port.description)) if text}
+        attrs = {
+            key: text
+            for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))
+            if text
+        }
         variables[name] = xr.Variable((*leading, "time", *dims), data, attrs)
     # Rounded, so that run.sel(time=0.3) finds 3·0.1.
     times = np.round(np.arange(columns[0].shape[lead - 1] if columns else 0) * dt, 12 - int(np.log10(dt)))
@@ -101,6 +105,12 @@ def dataset(
     if any("layer" in variable.dims for variable in variables.values()) and sizes["layer"] == 3:
         coords["layer"] = ["V", "Z", "W"]
     return xr.Dataset(variables, coords)
+
+
+def _unit(unit: str, netlist: Netlist) -> str:
+    """A unit such as "{p}" stands for the plant's own."""
+    plant = netlist.top.children.get("plant")
+    return getattr(plant and plant.part, "units", {}).get(unit[1:-1], "") if unit.startswith("{") else unit
 
 
 def _labels(labels: tuple[Any, ...]) -> np.ndarray:

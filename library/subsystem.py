@@ -57,5 +57,8 @@ class Subsystem(Part):
                 vars(self).update(before)
                 raise
 
+    draw = Diagram.draw
+    _repr_svg_ = Diagram._repr_svg_
+
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "outports"}

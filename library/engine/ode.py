@@ -69,6 +69,9 @@ class Ode:
         slow = [number[path] for path in self.slow for _ in self.shapes[path]]
         return np.repeat(np.array([number[path] for path in self.stiff], int), sizes), np.array(slow, int)
 
+    def slow_outputs(self, t: Array, y: State, memory: Memory) -> Arrays:
+        return self.rates(t, y, memory)[1]
+
     def _rates(self, t: Array, y: State, memory: Memory) -> tuple[State, Arrays]:
         """dy/dt, and the outputs of the slow blocks."""
         rates, outputs = self.model.flow(t, self.unpack(y), memory)

@@ -22,7 +22,10 @@ from covey.errors import ModelError, NotCompilable
 
 BUFFER_VALUES = 2**19
 BUFFER_SAMPLES = 4096
-FAST = {"xla_cpu_experimental_ynn_fusion_type": ""}  # those library kernels were slower on our small axes
+FAST = {
+    "xla_backend_optimization_level": 2,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}  # those library kernels were slower on our small axes
 QUICK = FAST | {"xla_backend_optimization_level": 0}  # for a program that runs once
 
 

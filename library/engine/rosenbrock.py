@@ -6,8 +6,8 @@ states and may be a few steps old; for the slow states it is zero, which steps t
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+import os
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,7 @@ import numpy as np
 
 from covey.component import Array
 from covey.engine.linear import linear_solver
-from covey.engine.model import Memory
+from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State
 
 GAMMA = 4.3586652150845900e-01
@@ -49,9 +49,17 @@ def _dense_weights() -> np.ndarray:
 DENSE = _dense_weights()
 
 
-def _combine(weights: Sequence[Any], stages: Sequence[Array]) -> Array:
-    terms = [w * k for w, k in zip(weights, stages, strict=False) if not (isinstance(w, float) and w == 0)]
-    return sum(terms[1:], terms[0]) if terms else 0.0
+def _combine(weights: Array, stages: Array) -> Array:
+    terms = [weights[i] * stages[i] for i in range(len(weights))]
+    return sum(terms[1:], terms[0])
+
+
+class Workspace(NamedTuple):
+    matrix: Any
+    slow_outputs: Arrays
+    """At the end of the last step. They only enter the matrix, so they need not be exact."""
+    stages: State
+    """For each part of the state, its rate at each stage."""
 
 
 class Rosenbrock:
@@ -60,47 +68,56 @@ class Rosenbrock:
     def __init__(self, ode: Ode) -> None:
         self.ode, self.linear = ode, linear_solver(ode)
 
-    def workspace(self, y: State, memory: Memory) -> Any:
-        return self.linear.workspace()
+    def workspace(self, y: State, memory: Memory) -> Workspace:
+        slow_outputs = self.ode.slow_outputs(jnp.zeros(()), y, memory)
+        return Workspace(
+            self.linear.workspace(), slow_outputs, [jnp.zeros((len(B), *part.shape)) for part in y]
+        )
 
     def attempt(
-        self, t: Array, t1: Array, y: State, memory: Memory, workspace: Any, tolerance: State, fresh: Array
+        self, t: Array, t1: Array, y: State, memory: Memory, old: Workspace, tolerance: State, fresh: Array
     ) -> Attempt:
         h = t1 - t
-        start, held = self.ode.rates(t, y, memory)
-        workspace, solve, drift = self.linear.prepare(
-            workspace,
-            lambda t, z: self.ode.stiff_rates(t, z, held, memory),
-            t,
-            y[0],
-            h * GAMMA,
-            tolerance[0],
-            fresh,
+
+        def stiff_rates(t: Array, z: Array) -> Array:
+            return self.ode.stiff_rates(t, z, old.slow_outputs, memory)
+
+        matrix, solve, drift = self.linear.prepare(
+            old.matrix, stiff_rates, t, y[0], h * GAMMA, tolerance[0], fresh
         )
-        stages: list[list[Array]] = [[] for _ in y]  # for each part of the state, its rate at each stage
 
-        def advanced(weights: Sequence[Any]) -> State:
-            return [part + h * _combine(weights, k) for part, k in zip(y, stages, strict=True)]
+        def advanced(weights: Array, stages: State) -> State:
+            return [part + _combine(h * weights, k) for part, k in zip(y, stages, strict=True)]
 
-        rates, last_held = start, held
-        for i in range(len(B)):
-            if i:
-                rates, last_held = self.ode.rates(t + h * ALPHA[i].sum(), advanced(ALPHA[i]), memory)
+        def stage(i: Array, state: tuple[State, Arrays, Array]) -> tuple[State, Arrays, Array]:
+            stages, _, first_rate = state
+            alpha, gammas = jnp.asarray(ALPHA)[i], jnp.asarray(GAMMAS)[i]
+            earlier = jnp.arange(len(B) - 1) < i
+            # Masked and not weighted by zero: a rejected step may have left NaN behind.
+            known = [jnp.where(earlier.reshape(-1, *[1] * (k.ndim - 1)), k[:-1], 0.0) for k in stages]
+            rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), advanced(alpha[:-1], known), memory)
             # With W = I − hγJ, h·J·(γs) is s − W·s. So no product with J is needed.
-            earlier = _combine(GAMMAS[i] / GAMMA, stages[0])
-            stiff = solve(rates[0] + earlier + h * GAMMAS[i].sum() * drift) - earlier
-            for k, rate in zip(stages, [stiff, *rates[1:]], strict=True):
-                k.append(rate)
-        y1 = advanced(B)
-        error = [h * _combine(B - B_EMBEDDED, k) for k in stages]
-        defect = self._defect(t1, h, y[0], y1[0], start[0], last_held, memory, tolerance[0])
-        error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
+            s = _combine(gammas[:-1] / GAMMA, known[0])
+            stiff = solve(rates[0] + s + h * gammas.sum() * drift) - s
+            write = jax.lax.dynamic_update_index_in_dim
+            stages = [write(k, rate, i, 0) for k, rate in zip(stages, [stiff, *rates[1:]], strict=True)]
+            return stages, slow_outputs, jnp.where(i == 0, rates[0], first_rate)
+
+        # A loop keeps one copy of the model in the program, which compiles several times faster than four.
+        stages, slow_outputs, rate0 = jax.lax.fori_loop(
+            0, len(B), stage, (old.stages, old.slow_outputs, y[0])
+        )
+        y1 = advanced(B, stages)
+        error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
+        if not os.environ.get("NODEF"):
+            defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance[0])
+            error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
 
         def at(time: Array) -> State:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
-            return advanced([theta * (b + (theta - 1) * d) for b, d in zip(B, DENSE, strict=True)])
+            return advanced(theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, workspace)
+        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, stages))
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array
