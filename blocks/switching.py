@@ -1,0 +1,109 @@
+"""Which graph is in force."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.sparse import csgraph
+
+from covey.block import SampledBlock
+from covey.component import Array, Port
+from covey.errors import ModelError
+from covey.graph import SwitchingGraph
+from covey.parameters import numbers, outer, parameter
+
+ROW_SUM = 1e-6  # wide enough for probabilities that were typed as float32
+
+
+def as_transition(value: Any, where: str) -> np.ndarray:
+    """Read a transition matrix, whose row is the mode left."""
+    matrix = np.atleast_2d(numbers(value, where))
+    if matrix.shape != (len(matrix),) * 2:
+        raise ModelError(f"{where}: expected a square matrix, got shape {matrix.shape}")
+    if (matrix < 0).any():
+        raise ModelError(f"{where}: expected probabilities, got {matrix.min():g}")
+    for row in np.flatnonzero(abs(matrix.sum(axis=1) - 1) > ROW_SUM):
+        hint = "; its columns do, so transpose it" if np.allclose(matrix.sum(axis=0), 1) else ""
+        raise ModelError(
+            f"{where}: expected rows that sum to 1, but row {row} sums to {matrix[row].sum():.9g}{hint}"
+        )
+    return matrix
+
+
+def next_mode(transition: Array, mode: Array, draw: Array) -> Array:
+    """One step of a Markov chain, from a uniform draw."""
+    row = jnp.asarray(transition)[jnp.asarray(mode, int)]
+    thresholds = (np.tri(len(row)) * row).sum(axis=1)
+    return (draw * thresholds[-1] >= thresholds[:-1]).sum()
+
+
+class ModeBlock(SampledBlock):
+    """A source of modes, which checks them against the diagram's graphs."""
+
+    outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
+
+    def check_range(self, name: str, modes: np.ndarray, count: float) -> None:
+        for index in np.flatnonzero((modes % 1 != 0) | (modes < 0) | (modes >= count)):
+            place = f" at index {index}" if modes.ndim else ""
+            raise ValueError(
+                f"{name} must count from 0 to {count - 1:g} in whole numbers, got {modes.flat[index]:g}{place}"
+            )
+
+    def check_reach(self, visited: Iterable[int]) -> None:
+        """Refuse a team whose only links to the leader are in modes that never occur."""
+        graph, coupling = self.outer("graph", None), self.outer("coupling", None)
+        if getattr(coupling, "allow_unreached", True) or graph is None:
+            return
+        modes = sorted(map(int, visited))
+        if lost := SwitchingGraph([graph.modes[mode] for mode in modes]).unreached:
+            raise ValueError(
+                f"only the modes {modes} occur, and in them the leader cannot reach the agents "
+                f"{list(lost)!r:.80}, not even over time; pass allow_unreached=True to study this"
+            )
+
+
+class MarkovChain(ModeBlock):
+    """P(mode[k + 1] = j | mode[k] = i) = transition[i, j]"""
+
+    states = {"mode": Port("which graph is in force, from 0", dtype=int)}
+    transition: Array = parameter(
+        outer("transition"), "probabilities per sample; the row is the mode left", convert=as_transition
+    )
+    mode0: Array = parameter(0, "the mode at the start", ndim=0)
+
+    def validate(self, duration: float) -> None:
+        count, graph = len(self.transition), self.outer("graph", None)
+        if graph is not None and len(graph.modes) != count:
+            raise ValueError(
+                f"transition must have one row for each of the {len(graph.modes)} graphs, but has {count}"
+            )
+        self.check_range("mode0", self.mode0, count)
+        self.check_reach(csgraph.breadth_first_order(self.transition > 0, int(self.mode0))[0])
+
+    def initial(self) -> Array:
+        return self.mode0
+
+    def update(self, mode: Array, key: Array) -> Array:
+        return next_mode(self.transition, mode, jax.random.uniform(key))
+
+
+class ModeSequence(ModeBlock):
+    """mode[k] = modes[k]. A run of n periods needs n modes; the last also holds at its final instant."""
+
+    modes: Array = parameter(description="one mode per sample, counted from 0", ndim=1)
+
+    def validate(self, duration: float) -> None:
+        graph = self.outer("graph", None)
+        self.check_range("modes", self.modes, math.inf if graph is None else len(graph.modes))
+        if len(self.modes) < (needed := math.ceil(duration / self.period * (1 - 1e-9))):
+            raise ValueError(
+                f"modes is too short: {duration:g} s take {needed} samples of {self.period:g} s, "
+                f"but it has {len(self.modes)}"
+            )
+        self.check_reach(np.unique(self.modes))
+
+    def observe(self, k: Array) -> Array:
+        return jnp.asarray(self.modes)[jnp.minimum(k, len(self.modes) - 1)]
