@@ -1,0 +1,86 @@
+"""Figures, panels, legends and files. Nothing here touches pyplot or a lasting Matplotlib setting."""
+
+import io
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from covey.errors import ModelError
+from covey.files import PathLike, suffix_of, writing
+
+PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
+"""Text properties under which a name shows as it was typed."""
+WIDTH = 7.0  # inches: a page's two columns
+MOST_PANELS = 24
+
+
+class Sheet(Figure):
+    """A figure with one legend below its panels, which shows itself in a notebook."""
+
+    entries: dict[str, Artist] = {}
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(picture := io.BytesIO(), format="png")
+        return picture.getvalue()
+
+
+def panels(rows: int = 1, columns: int = 1, height: float | None = None, **shared: Any) -> np.ndarray:
+    """A new figure's axes, as a (rows, columns) array. `height` is a row's, in inches."""
+    height = height or (2.8 if rows == 1 else 1.7)
+    figure = Sheet((WIDTH, 0.8 + rows * height), layout="constrained")
+    return figure.subplots(rows, columns, squeeze=False, **shared)
+
+
+def axes_for(ax: Any, count: int, columns: int = 1, **layout: Any) -> list[Axes]:
+    """`count` axes: the given ones, or new ones in that many columns."""
+    if count > MOST_PANELS:
+        raise ModelError(f"expected at most {MOST_PANELS} panels, got {count}; select fewer, as with isel")
+    if ax is None:
+        made = list(panels(-(-count // columns), columns, **layout).flat)
+        for spare in made[count:]:
+            spare.remove()
+        return made[:count]
+    given = list(np.ravel(ax))
+    if len(given) != count or not all(isinstance(axes, Axes) for axes in given):
+        raise ModelError(f"ax: expected {count} Matplotlib axes, one for each panel, got {ax!r:.80}")
+    return given
+
+
+def finish(axes: list[Axes], entries: Mapping[str, Artist], title: str | None) -> Any:
+    """Add the legend and the title, and give the axes as the user gets them: one, or an array."""
+    figure = axes[0].figure
+    if entries:
+        _legend(axes[0], entries)
+    if title and isinstance(figure, Sheet) and len(axes) > 1:
+        figure.suptitle(title, **PLAIN)
+    elif title:
+        axes[0].set_title("\n".join(filter(None, [title, axes[0].get_title()])), **PLAIN)
+    return axes[0] if len(axes) == 1 else np.array(axes)
+
+
+def _legend(ax: Axes, entries: Mapping[str, Artist]) -> None:
+    figure = ax.figure
+    if isinstance(figure, Sheet):
+        entries = figure.entries = {**figure.entries, **entries}
+        figure.legends.clear()
+        fitting = max(1, int(figure.get_figwidth() * 13 / (max(map(len, entries)) + 6)))
+        rows = -(-len(entries) // fitting)
+        place: dict[str, Any] = {"loc": "outside lower center", "ncols": -(-len(entries) // rows)}
+        legend = figure.legend([*entries.values()], [*entries], frameon=False, fontsize="small", **place)
+    else:
+        legend = ax.legend([*entries.values()], [*entries], fontsize="small")
+    for text in legend.get_texts():
+        text.update(PLAIN)
+
+
+def save(drawn: Any, path: PathLike, dpi: float = 150) -> None:
+    """Write the figure that holds these axes as PNG, PDF or SVG. Text stays text in the last two."""
+    suffix = suffix_of(path, (".png", ".pdf", ".svg"))
+    figure = np.ravel(drawn)[0].get_figure(root=True)
+    with writing(path) as draft, matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+        figure.savefig(draft, format=suffix[1:], dpi=dpi)
