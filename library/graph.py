@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, linalg
 
+from covey import edge_lists
 from covey.errors import ModelError
 from covey.links import Links
 from covey.parameters import numbers
@@ -23,17 +24,140 @@ class Graph:
     """
 
     def __init__(self, adjacency: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None) -> None:
-        if hasattr(adjacency, "columns"):
-            adjacency, labels = _from_frame(adjacency, labels)
-        given = adjacency if sparse.issparse(adjacency) else np.atleast_2d(numbers(adjacency, "adjacency"))
-        if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
-            raise ModelError(f"adjacency: expected a square matrix, got shape {given.shape}")
+        given, labels = _square(adjacency, labels, "adjacency")
         self.size: int = given.shape[0]
         self.labels = tuple(range(1, self.size + 1) if labels is None else labels)
         if len(self.labels) != self.size or len(set(self.labels)) != self.size:
             raise ModelError(f"labels: expected {self.size} different ones, got {self.labels!r:.80}")
         self._adjacency = self._read_edges(given)
         self._pinning = self._read_pinning(pinning)
+
+    @classmethod
+    def from_edges(
+        cls, edges: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None, directed: bool = True
+    ) -> Graph:
+        """From pairs (j, i), or triples (j, i, weight), each meaning that i hears j.
+
+        The agents are those named, in sorted order, unless `labels` lists them.
+        """
+        adjacency, labels = edge_lists.read(edges, labels, directed)
+        return cls(adjacency, pinning, labels)
+
+    @classmethod
+    def from_networkx(
+        cls, graph: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None
+    ) -> Graph:
+        """From a NetworkX graph, whose edge j → i means that i hears j. Parallel edges add up.
+
+        The agents come in the order of `graph.nodes`, unless `labels` lists them.
+        """
+        import networkx as nx
+
+        if not isinstance(graph, nx.Graph) or not len(graph):
+            raise ModelError(f"expected a NetworkX graph with at least one node, got {graph!r:.60}")
+        nodes = list(graph if labels is None else labels)
+        if len(nodes) != len(graph) or set(nodes) != set(graph):
+            raise ModelError(f"labels: expected each node of the graph once, got {nodes!r:.80}")
+        shuffled = all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes)
+        by_position = not isinstance(pinning, dict) and not hasattr(pinning, "loc")
+        if labels is None and shuffled and by_position and np.unique(pinning).size > 1:
+            raise ModelError(
+                f"pinning: the nodes are in the order {nodes!r:.60}, so a list of weights is ambiguous. "
+                "Pass labels=sorted(graph) or labels=list(graph), or a dict {node: weight}"
+            )
+        if pinning is None:
+            pinning = nx.get_node_attributes(graph, "pinning")
+        return cls(nx.to_scipy_sparse_array(graph, nodes, dtype=float).T, pinning, nodes)
+
+    @classmethod
+    def from_laplacian(
+        cls, laplacian: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None
+    ) -> Graph:
+        """From L = diag(row sums) − adjacency, whose rows sum to zero."""
+        matrix, labels = _square(laplacian, labels, "laplacian")
+        L = sparse.csr_array(matrix, dtype=float)
+        graph = cls(sparse.diags_array(L.diagonal()) - L, pinning, labels)
+        sums = L.sum(axis=1)
+        for row in np.flatnonzero(np.abs(sums) > 1e-6 * abs(L).sum(axis=1)):
+            raise ModelError(
+                f"laplacian: expected rows that sum to zero, but that of agent {graph.labels[row]!r} sums to "
+                f"{sums[row]:g}. For H = L + diag(b), pass H − diag(b) and pinning=b"
+            )
+        return graph
+
+    @classmethod
+    def path(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
+        """Each agent hears the one before it and, unless `directed`, the one after."""
+        i = edge_lists.indices(agents)
+        return cls(edge_lists.matrix(agents, i[:-1], i[1:], directed), pinning)
+
+    @classmethod
+    def ring(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
+        """A path whose first agent hears the last."""
+        i = edge_lists.indices(agents)
+        return cls(edge_lists.matrix(agents, np.roll(i, 1), i, directed), pinning)
+
+    @classmethod
+    def star(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
+        """All hear the first agent and, unless `directed`, it hears all."""
+        i = edge_lists.indices(agents)
+        return cls(edge_lists.matrix(agents, 0 * i, i, directed), pinning)
+
+    @classmethod
+    def grid(cls, rows: int, columns: int, pinning: Any = None) -> Graph:
+        """Agents numbered row by row, each hearing those beside, above and below it."""
+        at = edge_lists.indices(rows, "rows")[:, None] * columns + edge_lists.indices(columns, "columns")
+        senders, receivers = np.append(at[:, :-1], at[:-1]), np.append(at[:, 1:], at[1:])
+        return cls(edge_lists.matrix(at.size, senders, receivers, False), pinning)
+
+    @classmethod
+    def complete(cls, agents: int, pinning: Any = None) -> Graph:
+        """Each agent hears all others."""
+        return cls(1 - np.eye(len(edge_lists.indices(agents))), pinning)
+
+    @classmethod
+    def random(
+        cls, agents: int, pinning: Any = None, directed: bool = False, *, degree: float = 4, seed: int = 0
+    ) -> Graph:
+        """A random graph in which each agent hears `degree` others on average, or all if there are fewer.
+
+        It holds a random tree rooted at the first agent, so that agent reaches all others.
+        """
+        return cls(
+            edge_lists.matrix(agents, *edge_lists.random(agents, degree, directed, seed), directed), pinning
+        )
+
+    def to_networkx(self) -> Any:
+        """A DiGraph with an edge j → i where i hears j, and each agent's weight in the attribute "pinning"."""
+        import networkx as nx
+
+        graph = nx.from_scipy_sparse_array(self._adjacency.T, create_using=nx.DiGraph)
+        nx.set_node_attributes(graph, dict(enumerate(self._pinning.tolist())), "pinning")
+        return nx.relabel_nodes(graph, dict(enumerate(self.labels)))
+
+    def per_link(self, values: Any, default: float = 0.0) -> np.ndarray:
+        """A number for each edge, then one for each agent's link from the leader, as a network takes them.
+
+        `values` is a sparse matrix laid out as H, or a dict {(sender, receiver): value} in which the
+        sender may be "leader". The links that it leaves out get `default`.
+        """
+        if isinstance(values, dict):
+            index = {label: position for position, label in enumerate(self.labels)}
+            places = [(index.get(i), index.get(i if j == "leader" else j)) for j, i in values]
+            given, names = (
+                dict(zip(places, values.values(), strict=True)),
+                dict(zip(places, values, strict=True)),
+            )
+        else:
+            given, names = (
+                dict(sparse.dok_array(_square(values, None, "values")[0], shape=(self.size,) * 2)),
+                {},
+            )
+        links = [*zip(self.links.receivers.tolist(), self.links.senders.tolist(), strict=True)]
+        links += [(i, i) for i in range(self.size)]
+        for place in names.keys() - set(links):
+            raise ModelError(f"per_link: the graph has no link {names[place]!r}, as (sender, receiver)")
+        return numbers([given.get(link, default) for link in links], "per_link")
 
     def _read_edges(self, matrix: Any) -> sparse.csr_array:
         edges = sparse.coo_array(matrix, dtype=float)
@@ -102,9 +226,19 @@ class Graph:
         return tuple(self.labels[index] for index in np.flatnonzero(np.isinf(hops)))
 
     @cached_property
+    def sources(self) -> tuple[Hashable, ...]:
+        """One agent of each group that hears nobody outside itself. Agreement without a leader needs just one."""
+        _, group = csgraph.connected_components(self._adjacency, connection="strong")
+        receivers, senders = (group[agents] for agents in self._adjacency.nonzero())
+        groups, firsts = np.unique(group, return_index=True)
+        deaf = ~np.isin(groups, receivers[receivers != senders])
+        return tuple(self.labels[index] for index in np.sort(firsts[deaf]))
+
+    @cached_property
     def links(self) -> Links:
         """The arrays that equations use."""
-        return Links.of([mode.adjacency for mode in self.modes], [mode.pinning for mode in self.modes])
+        q = np.ones(self.size) if self.unreached else _solve(self.H / len(self.modes), np.ones(self.size))
+        return Links.of([mode.adjacency for mode in self.modes], [mode.pinning for mode in self.modes], q)
 
 
 class SwitchingGraph(Graph):
@@ -136,6 +270,24 @@ def as_graph(value: Any, where: str) -> Graph:
     raise ModelError(
         f"{where}: expected covey.Graph(adjacency, pinning), or a list of them, got {type(value).__name__}"
     )
+
+
+def _solve(matrix: sparse.csr_array, rhs: np.ndarray) -> np.ndarray:
+    """Iteration is quick on well-knit graphs, whose factors would fill in; factors are small on the others."""
+    with np.errstate(all="ignore"):
+        x, _ = linalg.bicgstab(matrix, rhs, rtol=1e-13, maxiter=100)
+        return x if np.allclose(matrix @ x, rhs, rtol=1e-9, atol=0) else linalg.spsolve(matrix, rhs)
+
+
+def _square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> tuple[Any, Any]:
+    if hasattr(matrix, "nodes"):
+        raise ModelError(f"{where}: expected a matrix; read a NetworkX graph with Graph.from_networkx")
+    if hasattr(matrix, "columns"):
+        matrix, labels = _from_frame(matrix, labels)
+    given = matrix if sparse.issparse(matrix) else np.atleast_2d(numbers(matrix, where))
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
+        raise ModelError(f"{where}: expected a square matrix, got shape {given.shape}")
+    return given, labels
 
 
 def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Iterable[Hashable] | None]:

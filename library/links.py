@@ -27,9 +27,15 @@ class Links(NamedTuple):
     """Each agent's edges, padded with −1. None where a hub would make the table large."""
     dense: Array | None
     """H per mode, for small teams."""
+    degrees: Array
+    """The diagonal of H as a column. Like q, it is that of the mean H over the modes."""
+    q: Array
+    """H⁻¹1 as a column, or ones where the leader does not reach everyone."""
 
     @classmethod
-    def of(cls, adjacencies: Sequence[sparse.csr_array], pinnings: Sequence[np.ndarray]) -> Links:
+    def of(
+        cls, adjacencies: Sequence[sparse.csr_array], pinnings: Sequence[np.ndarray], q: np.ndarray
+    ) -> Links:
         union: Any = sum(adjacencies)
         union.sort_indices()
         agents, degrees = union.shape[0], np.diff(union.indptr)
@@ -44,9 +50,9 @@ class Links(NamedTuple):
         if agents <= DENSE_AGENTS:
             pairs = zip(adjacencies, pinnings, strict=True)
             dense = np.array([np.diag(a.sum(axis=1) + b) - a.toarray() for a, b in pairs])
-        return cls(
-            receivers.astype(np.int32), senders.astype(np.int32), weights, np.array(pinnings), incoming, dense
-        )
+        diagonal = (union.sum(axis=1) + sum(pinnings)) / len(pinnings)
+        edges = receivers.astype(np.int32), senders.astype(np.int32)
+        return cls(*edges, weights, np.array(pinnings), incoming, dense, diagonal[:, None], q[:, None])
 
     @property
     def size(self) -> int:
@@ -71,9 +77,9 @@ class Links(NamedTuple):
         if self.dense is not None:
             return (self.in_mode(self.dense, mode)[:, :, None] * error).sum(axis=1)
         error = jnp.asarray(error)
-        return self.couple_heard(error, error[self.senders], mode)
+        return self.weigh(error[self.receivers] - error[self.senders], error, mode)
 
-    def couple_heard(self, error: Array, heard: Array, mode: Array = 0) -> Array:
-        """H·error, where edge e delivers heard[e] in place of its sender's error."""
-        differences = self.in_mode(self.weights, mode)[:, None] * (jnp.asarray(error)[self.receivers] - heard)
-        return self.collect(differences) + self.in_mode(self.pinning, mode)[:, None] * error
+    def weigh(self, per_edge: Array, to_leader: Array, mode: Array = 0) -> Array:
+        """Σ_j a_ij·per_edge_ij + b_i·to_leader_i, from differences of shape (edges, n) and (agents, n)."""
+        heard = self.collect(self.in_mode(self.weights, mode)[:, None] * per_edge)
+        return heard + self.in_mode(self.pinning, mode)[:, None] * to_leader
