@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import jax.numpy as jnp
 
-from covey.block import ContinuousBlock, FunctionBlock
+from covey.block import ContinuousBlock, FunctionBlock, SourceBlock
 from covey.component import Array, Port
 from covey.errors import ModelError
 from covey.parameters import option, parameter
@@ -19,6 +19,16 @@ def _signs(value: object, where: str) -> str:
 def outside(value: Array, width: Array) -> Array:
     """`value`, or zero while its size is at most `width`."""
     return jnp.where(jnp.abs(value) > width, value, 0.0)
+
+
+class TeamConstant(SourceBlock):
+    """y = value"""
+
+    outputs = {"y": "the value"}
+    value: Array = parameter(0.0, "a number or an array")
+
+    def observe(self) -> Array:
+        return self.value
 
 
 class TeamSum(FunctionBlock):
@@ -88,9 +98,13 @@ class DeadZone(FunctionBlock):
 
 
 class TeamIntegrator(ContinuousBlock):
-    """ẏ = u, from y(0) = x0 + start(0)."""
+    """ẏ = u + correction, from y(0) = x0 + start(0)."""
 
-    inputs = {"u": "the rate", "start": Port("read at t = 0 only, as a part of y(0)", default=0.0)}
+    inputs = {
+        "u": "the rate",
+        "start": Port("read at t = 0 only, as a part of y(0)", default=0.0),
+        "correction": Port("a part of the rate that may depend on y(0), as anti-windup does", default=0.0),
+    }
     outputs = {"y": "the integral"}
     states = {"y": "the integral"}
     x0: Array = parameter(0.0, "start value; with one row per agent it is the whole of y(0)")
@@ -99,5 +113,5 @@ class TeamIntegrator(ContinuousBlock):
         x0 = self.rows(self.x0, "x0", jnp.shape(u)[1]) if jnp.ndim(u) == 2 and self.agents else self.x0
         return x0 + start + jnp.zeros_like(u)
 
-    def derivative(self, u: Array) -> Array:
-        return u
+    def derivative(self, u: Array, correction: Array) -> Array:
+        return u + correction

@@ -5,9 +5,10 @@ from typing import Any
 import jax.numpy as jnp
 
 from covey.block import FunctionBlock, SourceBlock
-from covey.component import Array, Port
+from covey.component import Array, Component, Port
 from covey.graph import as_graph
 from covey.parameters import option, outer, parameter
+from covey.plant import plant_order
 
 
 def halves(x: Array, name: str) -> tuple[Array, Array]:
@@ -15,6 +16,20 @@ def halves(x: Array, name: str) -> tuple[Array, Array]:
     if jnp.ndim(x) != 2 or x.shape[1] % 2:
         raise ValueError(f"{name} must have shape (agents, 2n), positions then velocities")
     return x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]
+
+
+def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> tuple[Array, Array]:
+    """The first two parts of a team signal in the block's loop. A first-order plant's velocity counts as zero."""
+    order = plant_order(block)
+    if jnp.ndim(x) != 2 or x.shape[1] % order:
+        raise ValueError(f"{name} must have shape (agents, {order}n), positions then their rates")
+    p, *rates = jnp.split(x, order, axis=1)
+    return p, rates[0] if rates else jnp.zeros_like(p)
+
+
+def _listed(labels: tuple[Any, ...]) -> str:
+    names = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
+    return f"agent{'s' * (len(labels) > 1)} {names}"
 
 
 class FormationError(FunctionBlock):
@@ -52,25 +67,41 @@ class FixedOffsets(SourceBlock):
         return self.rows(self.d, "offsets")
 
 
-class GraphCoupling(FunctionBlock):
+class CouplingBlock(FunctionBlock):
+    """A block that sums over the edges of a graph, which must let the team agree."""
+
+    outputs = {"coupled": Port("H·error", ("agent", "state"))}
+    graph: Any = parameter(outer("graph"), "a graph, or a list with one per mode", convert=as_graph)
+    allow_unreached: bool = option(outer("allow_unreached", False), "run even if some agents are cut off")
+    leaderless: bool = option(outer("leaderless", False), "the team agrees among itself, without a leader")
+
+    def validate(self, duration: float) -> None:
+        graph = self.graph
+        when = " in any mode, not even over time" if len(graph.modes) > 1 else ""
+        if self.leaderless and graph.pinning.any():
+            pinned = tuple(label for label, b in zip(graph.labels, graph.pinning, strict=True) if b)
+            raise ValueError(f"there is no leader, but the graph pins {_listed(pinned)} to one")
+        if self.allow_unreached:
+            return
+        if self.leaderless and len(graph.sources) > 1:
+            raise ValueError(
+                f"no agent reaches all others{when}: {_listed(graph.sources)} have no source in common. "
+                "Expected a spanning tree; pass allow_unreached=True to study this"
+            )
+        if not self.leaderless and graph.unreached:
+            raise ValueError(
+                f"the leader cannot reach {_listed(graph.unreached)}{when}. Expected a chain of edges "
+                "from a pinned agent to every other; pass allow_unreached=True to study this"
+            )
+
+
+class GraphCoupling(CouplingBlock):
     """coupled = H·error, with H = L + diag(b) of the graph in force (7, 8).
 
     Row i is Σ_j a_ij(error_i − error_j) + b_i·error_i, which needs only what agent i hears.
     """
 
     inputs = {"error": "each agent's error", "mode": Port("which graph is in force, from 0", default=0.0)}
-    outputs = {"coupled": Port("H·error", ("agent", "state"))}
-    graph: Any = parameter(outer("graph"), "a graph, or a list with one per mode", convert=as_graph)
-    allow_unreached: bool = option(False, "run even if the leader cannot reach some agents")
-
-    def validate(self, duration: float) -> None:
-        if (lost := self.graph.unreached) and not self.allow_unreached:
-            names = ", ".join(map(repr, lost[:10])) + (", ..." if len(lost) > 10 else "")
-            when = " in any mode, not even over time" if len(self.graph.modes) > 1 else ""
-            raise ValueError(
-                f"the leader cannot reach agent{'s' * (len(lost) > 1)} {names}{when}. Expected a chain of edges "
-                "from a pinned agent to every other; pass allow_unreached=True to study this"
-            )
 
     def observe(self, error: Array, mode: Array) -> Array:
         if jnp.ndim(error) != 2 or len(error) != self.graph.size:
@@ -86,7 +117,7 @@ class Split(FunctionBlock):
 
     def observe(self, x: Array) -> tuple[Array, Array]:
         x = jnp.atleast_1d(x)
-        axes = max(1, x.shape[-1] // getattr(self.outer("plant", None), "order", 2))
+        axes = max(1, x.shape[-1] // plant_order(self))
         return x[..., :axes], x[..., axes : 2 * axes]
 
 

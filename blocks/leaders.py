@@ -1,10 +1,30 @@
-"""What a team follows."""
+"""What a team follows. Each leader gives as many of [p, v, a] as the loop's plant does."""
 
 import jax.numpy as jnp
 
-from covey.block import ContinuousBlock
+from covey.block import ContinuousBlock, SourceBlock
 from covey.component import Array, Port
 from covey.parameters import parameter
+from covey.plant import plant_order
+
+
+class ConstantLeader(SourceBlock):
+    """p = p0 + v·t: a leader at rest, or at a constant velocity."""
+
+    outputs = {"x": Port("[p, v]", ("state",))}
+    p0: Array = parameter(0.0, "start position: one value, or one per axis", ndim=1)
+    v: Array = parameter(0.0, "velocity: one value, or one per axis", ndim=1)
+
+    def validate(self, duration: float) -> None:
+        if len({len(self.p0), len(self.v)} - {1}) > 1:
+            raise ValueError(f"v has {len(self.v)} axes, but p0 has {len(self.p0)}")
+
+    def observe(self, t: Array) -> Array:
+        p = self.p0 + self.v * t
+        if len(p) == 1:
+            p = jnp.repeat(p, jnp.shape(self.outer("starts", p))[-1])
+        rates = [jnp.broadcast_to(self.v, p.shape), *[jnp.zeros_like(p)] * plant_order(self)]
+        return jnp.concatenate([p, *rates][: plant_order(self)])
 
 
 class VanDerPolLeader(ContinuousBlock):
@@ -28,4 +48,4 @@ class VanDerPolLeader(ContinuousBlock):
         return v, -p + self.mu * (1 - p**2) * v
 
     def observe(self, p: Array, v: Array) -> Array:
-        return jnp.concatenate([p, v])
+        return jnp.concatenate([p, *self.derivative(p, v)][: plant_order(self)])

@@ -1,10 +1,55 @@
 """Teams of agents."""
 
+from collections.abc import Callable
+
 import jax.numpy as jnp
 
-from covey.component import Array
-from covey.parameters import parameter
-from covey.plant import PlantBlock
+from covey.component import Array, Port
+from covey.parameters import option, parameter
+from covey.plant import AgentsBlock, PlantBlock, as_function
+
+
+class SingleIntegrator(AgentsBlock):
+    """ṗ = u + w"""
+
+    states = {"p": Port("position", ("agent", "axis"))}
+    order = 1
+    units = {"p": "m", "u": "m/s"}
+
+    def initial(self) -> Array:
+        return self.start_positions()
+
+    def derivative(self, p: Array, u: Array, w: Array) -> Array:
+        return sum(self.like(p, u=u, w=w))
+
+    def observe(self, p: Array) -> Array:
+        return p
+
+
+class DoubleIntegrator(PlantBlock):
+    """p̈ = u + w"""
+
+    def acceleration(self, p: Array, v: Array, u: Array, w: Array) -> Array:
+        return u + w
+
+
+class AffinePlant(PlantBlock):
+    """ṗ = v, v̇ = f(p, v) + g(p, v)·u + w, from `jax.numpy` functions of one agent."""
+
+    f: Callable[..., Array] = option(None, "f(p, v), the drift; zero by default", convert=as_function)
+    g: Callable[..., Array] = option(
+        None, "g(p, v): a number, one per axis, or a matrix; one by default", convert=as_function
+    )
+
+    def acceleration(self, p: Array, v: Array, u: Array, w: Array) -> Array:
+        f = jnp.asarray(0.0 if self.f is None else self.f(p, v)).squeeze()
+        g = jnp.asarray(1.0 if self.g is None else self.g(p, v)).squeeze()
+        for name, value, shapes in (("f", f, [p.shape]), ("g", g, [p.shape, p.shape * 2])):
+            if value.shape not in ((), *shapes):
+                raise ValueError(
+                    f"{name}(p, v) must have shape {' or '.join(map(str, shapes))}, but has shape {value.shape}"
+                )
+        return f + (g @ u if g.ndim == 2 else g * u) + w
 
 
 class TwoLinkArm(PlantBlock):

@@ -1,18 +1,31 @@
-"""The base class of second-order plants."""
+"""The base classes of plants."""
+
+from typing import Any
 
 import jax.numpy as jnp
 
 from covey.block import ContinuousBlock
-from covey.component import Array, Port
+from covey.component import Array, Component, Port
+from covey.errors import ModelError
 from covey.parameters import parameter
 
 
-class PlantBlock(ContinuousBlock):
-    """A team of agents with ṗ = v and v̇ = `acceleration`(p, v, u, w), written for one agent."""
+def plant_order(block: Component) -> int:
+    """How many of [p, v, a] the signals of a block's loop hold."""
+    return getattr(block.outer("plant", None), "order", 2)
+
+
+def as_function(value: Any, where: str) -> Any:
+    if not callable(value):
+        raise ModelError(f"{where}: expected a function, got {value!r:.60}")
+    return value
+
+
+class AgentsBlock(ContinuousBlock):
+    """A team of agents with any states, whose output holds their positions and then the rates of those."""
 
     inputs = {"u": "control input", "w": Port("disturbance", default=0.0)}
     outputs = {"x": Port("[p, v]", ("agent", "state"))}
-    states = {"p": Port("position", ("agent", "axis")), "v": Port("velocity", ("agent", "axis"))}
     order = 2
     """How many of [p, v, a] the output holds."""
     units = {"p": "m", "v": "m/s", "u": "m/s²"}
@@ -21,18 +34,39 @@ class PlantBlock(ContinuousBlock):
     """The size of p, if the physics fixes it."""
 
     p0: Array = parameter(None, "start positions, one row per agent; the loop's starts by default")
+
+    def start_positions(self) -> Array:
+        if self.p0 is None:
+            return self.rows(self.outer("starts", 0.0), "the loop's starts, which stand for p0,", self.axes)
+        return self.rows(self.p0, "p0", self.axes)
+
+    def like(self, p: Array, **values: Array) -> list[Array]:
+        """Each value with one row per agent and one column per axis, as `p` has."""
+        return [jnp.broadcast_to(self.rows(a, name, p.shape[1]), p.shape) for name, a in values.items()]
+
+
+class PlantBlock(AgentsBlock):
+    """A team of agents with ṗ = v and v̇ = `acceleration`(p, v, u, w), written for one agent."""
+
+    states = {"p": Port("position", ("agent", "axis")), "v": Port("velocity", ("agent", "axis"))}
+    p0 = AgentsBlock.p0  # repeated, so that it comes before v0 among the arguments
     v0: Array = parameter(0.0, "start velocities")
 
     def acceleration(self, p: Array, v: Array, u: Array, w: Array) -> Array:
         raise ValueError("a plant needs a method acceleration(self, p, v, u, w)")
 
     def initial(self) -> tuple[Array, Array]:
-        p = self.rows(self.outer("starts", 0.0) if self.p0 is None else self.p0, "p0", self.axes)
-        return p, jnp.broadcast_to(self.rows(self.v0, "v0", p.shape[1]), p.shape)
+        p = self.start_positions()
+        return p, *self.like(p, v0=self.v0)
 
     def derivative(self, p: Array, v: Array, u: Array, w: Array) -> tuple[Array, Array]:
-        u, w = (jnp.broadcast_to(self.rows(a, name, p.shape[1]), p.shape) for a, name in ((u, "u"), (w, "w")))
-        return v, self.each_agent(lambda agent, *rows: jnp.asarray(agent.acceleration(*rows)), p, v, u, w)
+        def of_one(agent: PlantBlock, p: Array, *rows: Array) -> Array:
+            a = jnp.asarray(agent.acceleration(p, *rows))
+            if a.size != p.size:
+                raise ValueError(f"acceleration must give one value for each of {p.size} axes, got {a.size}")
+            return a.reshape(p.shape)
+
+        return v, self.each_agent(of_one, p, v, *self.like(p, u=u, w=w))
 
     def observe(self, p: Array, v: Array) -> Array:
         return jnp.concatenate([p, v], axis=1)
