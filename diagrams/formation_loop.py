@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from covey import blocks
+from covey import blocks, shapes
+from covey.component import Component, Every
 from covey.diagram import Diagram
 from covey.diagrams.neural_rise import NeuralRise
+from covey.errors import ModelError
 from covey.graph import Graph, as_graph
 from covey.parameters import numbers
 
@@ -24,57 +26,102 @@ def formation(
     leader: Any = PAPER,
     disturbance: Any = PAPER,
     *,
+    actuator: Any = None,
+    coupling: Any = None,
+    switching: Any = None,
+    period: float | None = None,
     allow_unreached: bool = False,
     seed: int = 0,
 ) -> Diagram:
     """A team that keeps a formation around a leader. Every argument defaults to the paper's example.
 
     Args:
-        graph: who hears whom.
-        offsets: each agent's place relative to the leader, one row per agent; a regular polygon by default.
+        graph: who hears whom, or a list with one graph per mode.
+        offsets: each agent's place relative to the leader: one row per agent, a block with the output
+            `offsets`, or None for no offsets. A regular polygon by default.
         plant: a block with the input `u`, perhaps `w`, and the output `x`.
-        controller: a block that gives `u` from any of `x`, `error`, `coupled` and `mode`.
-        leader: a block with the output `x`.
+        controller: a block that gives `u` from any of `x`, `error`, `coupled`, `mode` and `shortfall`.
+        leader: a block with the output `x`, or None for a team that agrees among itself.
         disturbance: a block with the output `w`, or None.
-        allow_unreached: run even if the leader cannot reach some agents.
+        actuator: a block between the controller and the plant.
+        coupling: the block that gives `coupled`, such as a `Network`. By default it is exactly H·error.
+        switching: a block with the output `mode`, such as a `ModeSchedule`, for a list of graphs.
+        period: samples the controller, and any sampled block that has no clock of its own.
+        allow_unreached: run even if some agents are cut off.
         seed: of the random draws.
     """
-    graph = Graph(ADJACENCY, PINNING) if graph is PAPER else as_graph(graph, "graph")
-    if offsets is PAPER:
-        angles = 2 * np.pi * np.arange(graph.size) / graph.size
-        offsets = np.column_stack([-np.sin(angles), np.cos(angles)])
-    offsets = numbers(offsets, "offsets")
-    axes = offsets.shape[1] if offsets.ndim == 2 else 1 if offsets.size == graph.size else offsets.size
+    graph = (
+        Graph(ADJACENCY, None if leader is None else PINNING) if graph is PAPER else as_graph(graph, "graph")
+    )
+    if len(graph.modes) > 1 and switching is None:
+        raise ModelError(
+            f"graph: {len(graph.modes)} graphs need switching=, such as blocks.ModeSchedule([0, 5])"
+        )
+    plant = blocks.TwoLinkArm() if plant is PAPER else plant
+    if not (offsets is PAPER or offsets is None or isinstance(offsets, Component)):
+        offsets = numbers(offsets, "offsets")
+    axes = _axes(graph.size, plant, offsets, leader)
 
     def per_axis(*values: float) -> np.ndarray:
         return np.resize(values, axes)
 
-    bd = Diagram("formation", graph=graph, seed=seed)
-    bd.declare("offsets", offsets, "each agent's place relative to the leader")
+    bd = Diagram("formation", graph=graph, period=period, seed=seed)
+    bd.declare("allow_unreached", allow_unreached, "run even if some agents are cut off", traced=False)
+    bd.declare("leaderless", leader is None, "the team agrees among itself", traced=False)
     starts = STARTS if (graph.size, axes) == STARTS.shape else np.zeros((graph.size, axes))
     bd.declare("starts", starts, "where the agents of a plant without its own p0 start")
+    if not isinstance(offsets, Component):
+        offsets = shapes.polygon(graph.size, axes=axes) if offsets is PAPER else offsets
+        bd.declare(
+            "offsets", 0 * starts if offsets is None else offsets, "each agent's place relative to the leader"
+        )
+        offsets = blocks.FixedOffsets()
     leader = blocks.VanDerPolLeader(per_axis(0.2, 0.3), per_axis(1, -1)) if leader is PAPER else leader
-    bd.add("leader", leader)
-    bd.add("shape", blocks.FixedOffsets())
-    bd.add("errors", blocks.FormationError(), leader="leader.x", offsets="shape")
-    bd.add("coupling", blocks.GraphCoupling(allow_unreached=allow_unreached))
-    bd.add("controller", NeuralRise() if controller is PAPER else controller)
-    bd.add("plant", blocks.TwoLinkArm() if plant is PAPER else plant, u="controller.u")
+    if leader is not None:
+        bd.add("leader", leader)
+        bd.offer(leader="leader.x")
+    bd.add("shape", offsets)
+    bd.add("errors", blocks.FormationError())
+    bd.add("coupling", blocks.GraphCoupling() if coupling is None else coupling)
+    bd.add("controller", NeuralRise() if controller is PAPER else controller, clock=period and Every())
+    applied = "controller.u"
+    if actuator is not None:
+        applied = "actuator"
+        bd.add("actuator", actuator)
+        bd.connect("controller.u", "actuator")
+        bd.add("limits", blocks.Shortfall(), command="controller.u", applied="actuator")
+        bd.offer(shortfall="limits")
+        bd.expose("command", "controller.u", ("agent", "axis"), unit="{u}")
+    bd.add("plant", plant, u=applied)
     if disturbance is PAPER:
         disturbance = blocks.SinusoidalDisturbance(per_axis(-0.12, 0.1), phase=per_axis(np.pi / 2, 0))
     if disturbance is not None:
         bd.add("disturbance", disturbance)
         bd.offer(w="disturbance.w")
-    bd.add("fixed_mode", blocks.FixedMode())
-    bd.offer(x="plant.x", error="errors.error", coupled="coupling.coupled", mode="fixed_mode")
+    bd.add("switching", blocks.FixedMode() if switching is None else switching)
+    bd.offer(
+        x="plant.x", offsets="shape", error="errors.error", coupled="coupling.coupled", mode="switching.mode"
+    )
 
     for part, source, names, dims in (
         ("state", "x", ("p", "v"), ("agent", "axis")),
         ("coupled_error", "coupled", ("e", "delta"), ("agent", "axis")),
         ("leader_state", "leader.x", ("leader_p", "leader_v"), ("axis",)),
-    ):
+    )[: 2 if leader is None else 3]:
         bd.add(part, blocks.Split(), x=source)
         for name, port in zip(names, "pv", strict=True):
             bd.expose(name, f"{part}.{port}", dims, unit=f"{{{port}}}")
-    bd.expose("u", "controller.u", ("agent", "axis"), unit="{u}")
+    bd.expose("u", applied, ("agent", "axis"), unit="{u}")
     return bd
+
+
+def _axes(agents: int, plant: Any, offsets: Any, leader: Any) -> int:
+    """The size of a position, from the first of the arguments that tells. Two if none does."""
+    if fixed := getattr(plant, "axes", None):
+        return fixed
+    for places in (getattr(plant, "p0", None), offsets):
+        if isinstance(places, np.ndarray) and places.ndim:
+            is_table = places.ndim == 2 and len(places) == agents
+            return places.shape[1] if is_table else 1 if places.size == agents else places.shape[-1]
+    start = getattr(leader, "p0", None)
+    return start.size if isinstance(start, np.ndarray) and start.size > 1 else 2

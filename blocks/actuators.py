@@ -1,0 +1,67 @@
+"""Between the controller and the plant."""
+
+import jax.numpy as jnp
+import numpy as np
+
+from covey.block import ContinuousBlock, FunctionBlock
+from covey.component import Array, Port
+from covey.parameters import parameter
+
+
+class Actuator(ContinuousBlock):
+    """ẏ = clip((clip(u, ±limit) − y)/lag, ±rate): a saturation, a lag and a rate limit.
+
+    Each setting is a number, one per axis, or one row per agent.
+    """
+
+    inputs = {"u": "the command"}
+    outputs = {"y": Port("the applied input", ("agent", "axis"))}
+    states = {"y": Port("the applied input", ("agent", "axis"))}
+    limit: Array = parameter(np.inf, "the largest |y|", above=0, finite=False)
+    rate: Array = parameter(np.inf, "the largest |ẏ|", above=0, finite=False)
+    lag: Array = parameter(1e-6, "time constant; the default is next to none", "s", above=0)
+    y0: Array = parameter(0.0, "the applied input at the start")
+
+    def _each(self, name: str, u: Array) -> Array:
+        value = self.settings[name]
+        return (
+            value
+            if jnp.ndim(u) != 2 or jnp.shape(value) == (len(u), 1)
+            else self.rows(value, name, u.shape[1])
+        )
+
+    def _target(self, u: Array) -> Array:
+        return jnp.clip(u, -self._each("limit", u), self._each("limit", u))
+
+    def _towards(self, y: Array, u: Array, speed: Array) -> Array:
+        return jnp.clip(speed * (self._target(u) - y), -self._each("rate", u), self._each("rate", u))
+
+    def initial(self, u: Array) -> Array:
+        return self._target(self._each("y0", u) + jnp.zeros_like(u))
+
+    def derivative(self, y: Array, u: Array) -> Array:
+        return self._towards(y, u, 1 / self._each("lag", u))
+
+    def update(self, y: Array, u: Array) -> Array:
+        # Forward Euler would be unstable for a lag shorter than the period.
+        return y + self.period * self._towards(
+            y, u, -jnp.expm1(-self.period / self._each("lag", u)) / self.period
+        )
+
+    def shortfall(self, u: Array, y: Array) -> Array:
+        """The command that a plain lag would need to move as this does, less u. Zero within the limits."""
+        return y + self._each("lag", u) * self.derivative(y, u) - u
+
+
+class Shortfall(FunctionBlock):
+    """shortfall = applied − command, which anti-windup feeds back.
+
+    An actuator with a method `shortfall(command, applied)` says itself what its limits cut off.
+    """
+
+    inputs = {"command": "the controller's output", "applied": "the actuator's output"}
+    outputs = {"shortfall": Port("what the actuator adds to the command", ("agent", "axis"))}
+
+    def observe(self, command: Array, applied: Array) -> Array:
+        own = getattr(self.outer("actuator", None), "shortfall", None)
+        return own(command, applied) if callable(own) else applied - command
