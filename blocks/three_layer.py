@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.block import ContinuousBlock
 from covey.blocks.rise import norm1
-from covey.component import Array, Port
+from covey.component import Array, Port, row_sums
 from covey.errors import ModelError
 from covey.parameters import numbers, option, outer, parameter
 
@@ -81,7 +81,7 @@ def tuning_laws(X: Array, zeta: Array, weights: Weights, k2: Array, rates: Weigh
 
 
 def _norms(*matrices: Array) -> Array:
-    squares = jnp.stack([jnp.einsum("ai,ai->a", *[m.reshape(len(m), -1)] * 2) for m in matrices], axis=1)
+    squares = jnp.stack([row_sums(m**2) for m in matrices], axis=1)
     return jnp.where(
         squares > 0, jnp.sqrt(jnp.where(squares > 0, squares, 1.0)), 0.0
     )  # a finite slope at zero

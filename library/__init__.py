@@ -19,6 +19,7 @@ _HOMES = {
     "plant": ("PlantBlock",),
     "simulation": ("simulate",),
     "subsystem": ("Subsystem",),
+    "tables": ("Table",),
     "wiring": ("Same",),
 }
 _MODULES = ("analysis", "blocks", "diagrams", "drawing", "metrics", "plots", "shapes")

@@ -70,6 +70,12 @@ def as_clock(value: Any, where: str) -> Clock | Every | None:
     return clock
 
 
+def row_sums(array: Array) -> Array:
+    """The sum over all axes but the first. As a product it runs several times faster than XLA's own sum."""
+    rows = jnp.reshape(array, (len(array), -1))
+    return rows @ np.ones(rows.shape[1])
+
+
 class Context(NamedTuple):
     """What a block learns from its diagram."""
 

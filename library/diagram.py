@@ -13,7 +13,7 @@ from covey.component import Component, Port, as_clock, seconds
 from covey.engine.netlist import Netlist, Node
 from covey.errors import ModelError, unknown
 from covey.graph import as_graph
-from covey.modifiers import descend, modify, remember
+from covey.modifiers import descend, modify, owner, remember, unattached
 from covey.parameters import Configurable, Parameter, option, outer, parameter
 from covey.runtime import FactoryDiagram
 from covey.wiring import End, Same, Wiring, ports
@@ -69,15 +69,10 @@ class Diagram(Configurable, FactoryDiagram):
         if not isinstance(block, bdsim.Block):
             hint = f"; did you mean {block.__name__}()?" if isinstance(block, type) else ""
             raise ModelError(f"{name}: expected a block or a subsystem, got {block!r:.60}{hint}")
-        try:
-            owner = block.bd
-        except RuntimeError:
-            owner = None
-        if owner is self and not isinstance(block, Component) and (fresh := self._unwired(block)):
+        if owner(block) is self and not isinstance(block, Component) and (fresh := self._unwired(block)):
             del self.wiring.parts[fresh]  # made by a factory, as in bd.add("gain", bd.GAIN(2))
-        elif owner is not None:
-            clocks = {id(clock): clock for clock in self.wiring.stock_clocks}
-            block = copy.deepcopy(block, {id(owner): None, **clocks})
+        elif owner(block) is not None:
+            block = unattached(block, self.wiring.stock_clocks)
         block.name, block.bd = name, self
         return block
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import bdsim
@@ -38,6 +39,9 @@ def descend(bd: bdsim.BlockDiagram, path: str) -> tuple[list[Scope], Any, str]:
 def modify(bd: bdsim.BlockDiagram, path: str, value: Any) -> None:
     """Set the parameter at `path`, as if the diagram had been built with that value."""
     scopes, holder, name = descend(bd, path)
+    if isinstance(value, bdsim.Block) and name in getattr(_level(holder), "parts", ()):
+        bd.replace(path, unattached(value))  # type: ignore[attr-defined]
+        return
     if isinstance(holder, Configurable):
         _assign(holder, name, value, path, scopes[-1] if scopes else None)
     elif name in (known := holder.parameters() if isinstance(holder, bdsim.Block) else ()):
@@ -48,6 +52,22 @@ def modify(bd: bdsim.BlockDiagram, path: str, value: Any) -> None:
     else:
         raise unknown("parameter", name, known, path.rpartition(".")[0])
     remember(scopes, path, "set", value)
+
+
+def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
+    try:
+        return block.bd
+    except RuntimeError:
+        return None
+
+
+def unattached(block: bdsim.Block, clocks: Iterable[bdsim.Clock] = ()) -> bdsim.Block:
+    """A copy of a block that is in no diagram, and shares these clocks with the original."""
+    return copy.deepcopy(block, {id(owner(block)): None, **{id(clock): clock for clock in clocks}})
+
+
+def _level(holder: Any) -> Wiring | None:
+    return getattr(getattr(holder, "subsystem", holder), "wiring", None)
 
 
 def _assign(holder: Configurable, name: str, value: Any, path: str, scope: Scope | None) -> None:
@@ -82,12 +102,14 @@ def modified(bd: bdsim.BlockDiagram, params: Mapping[str, Any] | None) -> Iterat
             for path in sorted(params or {}, key=lambda path: path.count(".")):
                 scopes, holder, _ = descend(bd, path)
                 touched = [scope.part for scope in scopes[1:]] + _with_stock_insides(holder)
+                touched += [holder.subsystem] if hasattr(holder, "edits") else []
                 saved += [(part, dict(vars(part))) for part in touched]
                 modify(bd, path, params[path])  # type: ignore[index]
             yield
         finally:
             for part, attributes in reversed(saved):
-                vars(part).clear()
+                for name in vars(part).keys() - attributes:
+                    del vars(part)[name]
                 vars(part).update(attributes)
 
 

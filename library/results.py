@@ -90,7 +90,8 @@ def dataset(
             else dataclasses.replace(port, dims=_guess_dims(column.shape[lead:], sizes, is_ours))
         )
         dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
-        data = column.reshape(column.shape[:lead] + shape).astype(port.dtype, copy=False)
+        data = column.reshape(column.shape[:lead] + shape)
+        data = data if port.dtype is float else np.nan_to_num(data, nan=-1).astype(port.dtype)
         attrs = {
             key: text
             for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))
@@ -155,7 +156,8 @@ def parameters_json(netlist: Netlist) -> str:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, Graph):
-        return {name: getattr(value.links, name) for name in ("receivers", "senders", "weights", "pinning")}
+        edges = {name: getattr(value.links, name) for name in ("receivers", "senders", "weights", "pinning")}
+        return edges | {"labels": _labels(value.labels)}
     if value.size > LISTED_VALUES:
         return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
     return value.tolist()

@@ -6,7 +6,8 @@ import contextlib
 import math
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import bdsim
@@ -15,7 +16,7 @@ import xarray as xr
 
 from covey.component import seconds
 from covey.engine import compiled, interpreted
-from covey.engine.binding import as_arrays, validate
+from covey.engine.binding import validate
 from covey.engine.driver import Settings
 from covey.engine.host import require_float64
 from covey.engine.model import ATOL, RTOL
@@ -25,7 +26,7 @@ from covey.engine.program import Program
 from covey.engine.solvers import solver_name
 from covey.errors import ModelError, NotCompilable, SimulationError, SlowEngineWarning, unknown
 from covey.modifiers import modified
-from covey.results import Recording, choose_signals, dataset, first_failure, parameters_json
+from covey.results import choose_signals, dataset, first_failure, parameters_json
 
 ENGINES = ("auto", "compiled", "bdsim")
 
@@ -51,7 +52,7 @@ def simulate(
         bd: a `covey.Diagram`, or any bdsim diagram.
         T: the duration in seconds.
         dt: the time between samples. It has no effect on their accuracy.
-        params: modifiers by dotted path, for this run only: `{"controller.k3": 500}`.
+        params: modifiers by dotted path, for this run only: `{"controller.k3": 500}`. A block replaces the one there.
         seed: of all random draws; `bd.seed` by default.
         record: more signals or states to record, by path: `["controller.network.W"]`.
         signals: record these in place of the diagram's usual ones.
@@ -65,38 +66,70 @@ def simulate(
         ModelError: before the run, for anything wrong with the diagram or the arguments.
         SimulationError: if the run diverges or stalls. Its `run` holds the samples up to then.
     """
-    if engine not in ENGINES:
-        raise unknown("engine", engine, ENGINES)
     settings = run_settings(bd, T, dt, seed, rtol, atol, max_step)
-    if engine != "bdsim":
-        try:
-            netlist = snapshot(bd, params, settings)
-            recording = choose_signals(netlist, record, signals)
-            program = Program(netlist, [source for source, _ in recording.values()], solver_name(solver))
-            values = as_arrays(netlist.values)
-            functions = program.compiled(values, settings)
-        except NotCompilable as error:
-            if engine == "compiled":
-                raise
-            warnings.warn(
-                f"{error}. The diagram runs on bdsim's slower engine.", SlowEngineWarning, stacklevel=2
-            )
-            solver = None
+    job = Job(bd, params, settings, record, signals, engine, solver)
+    with progress_bar(float(settings.end), "s") as report:
+        outcome = job.run(settings, report)
+    run = job.dataset(outcome.columns)
+    run.attrs = job.attributes | {"seed": int(settings.seed), "steps": outcome.steps}
+    if failure := outcome.failure:
+        raise SimulationError(str(failure), failure.time, failure.block, run)
+    return run
+
+
+class Job:
+    """A diagram with its modifiers, checked and compiled, ready to run with any seed."""
+
+    def __init__(
+        self,
+        bd: bdsim.BlockDiagram,
+        params: Mapping[str, Any] | None,
+        settings: Settings,
+        record: Iterable[str] = (),
+        signals: Iterable[str] | None = None,
+        engine: str = "auto",
+        solver: str | None = None,
+    ) -> None:
+        if engine not in ENGINES:
+            raise unknown("engine", engine, ENGINES)
+        self.bd, self.params, self.settings, self.solver = bd, params, settings, solver
+        self.runner: compiled.Runner | None = None
+        if engine != "bdsim":
+            try:
+                self._choose(record, signals, compiled=True)
+                self.solver = solver_name(solver)
+                self.runner = compiled.Runner(Program(self.netlist, self.sources, self.solver), settings)
+                return
+            except NotCompilable as error:
+                if engine == "compiled":
+                    raise
+                message = f"{error}. The diagram runs on bdsim's slower engine."
+                warnings.warn(message, SlowEngineWarning, stacklevel=3)
+                self.solver = None
+        self._choose(record, signals, compiled=False)
+
+    def _choose(self, record: Iterable[str], signals: Iterable[str] | None, compiled: bool) -> None:
+        self.netlist = snapshot(self.bd, self.params, self.settings, compiled)
+        self.recording = choose_signals(self.netlist, record, signals)
+        self.sources = [source for source, _ in self.recording.values()]
+
+    def run(self, settings: Settings, report: Callable[[float], Any]) -> Outcome:
+        if self.runner:
+            outcome = self.runner.run(settings, report)
         else:
-            with progress_bar(float(settings.end), "s") as report:
-                outcome = compiled.run(program, functions, values, settings, report)
-            return finish(netlist, recording, outcome, settings, engine="compiled", solver=program.solver)
-    with (
-        modified(bd, params),
-        _seeded(bd, int(settings.seed)),
-        progress_bar(float(settings.end), "s") as report,
-    ):
-        netlist = snapshot(bd, None, settings, compiled=False)
-        recording = choose_signals(netlist, record, signals)
-        outcome, solver = interpreted.run(
-            bd, [source for source, _ in recording.values()], settings, solver, report
-        )
-    return finish(netlist, recording, outcome, settings, engine="bdsim", solver=solver)
+            with modified(self.bd, self.params), _seeded(self.bd, int(settings.seed)):
+                outcome, self.solver = interpreted.run(self.bd, self.sources, settings, self.solver, report)
+        return first_failure(self.recording, outcome, float(settings.dt))
+
+    def dataset(self, columns: Sequence[np.ndarray], leading: tuple[str, ...] = ()) -> xr.Dataset:
+        return dataset(self.netlist, self.recording, columns, float(self.settings.dt), leading)
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        """How the run was made."""
+        numbers = {name: getattr(self.settings, name).item() for name in ("dt", "rtol", "atol", "max_step")}
+        how = {"engine": "compiled" if self.runner else "bdsim", "solver": self.solver or ""}
+        return how | numbers | {"parameters": parameters_json(self.netlist)}
 
 
 def run_settings(
@@ -113,16 +146,20 @@ def run_settings(
     T, dt = seconds(T, "T"), seconds(dt, "dt")
     if dt > T:
         raise ModelError(f"dt = {dt:g} s is longer than the run, T = {T:g} s")
-    seed = getattr(bd, "seed", 0) if seed is None else seed
-    if not isinstance(seed, int | np.integer) or not 0 <= seed < 2**63:
-        raise ModelError(f"seed: expected a whole number of at least 0, got {seed!r}")
+    chosen = checked_seed(getattr(bd, "seed", 0) if seed is None else seed)
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if not isinstance(tolerance, int | float | np.number) or not 0 < tolerance < math.inf:
             raise ModelError(f"{name}: expected a positive number, got {tolerance!r}")
     intervals = math.floor(T / dt * (1 + 1e-9))
     longest = T / 100 if max_step is None else seconds(max_step, "max_step")
     reals = map(np.float64, (intervals * dt, rtol, atol, longest))
-    return Settings(np.int64(seed), np.float64(dt), np.int64(intervals + 1), *reals)
+    return Settings(chosen, np.float64(dt), np.int64(intervals + 1), *reals)
+
+
+def checked_seed(seed: Any) -> np.int64:
+    if not isinstance(seed, int | float | np.number) or not 0 <= seed < 2**63 or seed % 1:
+        raise ModelError(f"seed: expected a whole number of at least 0, got {seed!r}")
+    return np.int64(seed)
 
 
 def snapshot(bd: Any, params: Mapping[str, Any] | None, settings: Settings, compiled: bool = True) -> Netlist:
@@ -133,21 +170,6 @@ def snapshot(bd: Any, params: Mapping[str, Any] | None, settings: Settings, comp
         raise ModelError("the diagram has no blocks")
     validate(netlist, float(settings.end))
     return netlist
-
-
-def finish(
-    netlist: Netlist, recording: Recording, outcome: Outcome, settings: Settings, **how: Any
-) -> xr.Dataset:
-    """The Dataset of a run, or the error that carries it."""
-    outcome = first_failure(recording, outcome, float(settings.dt))
-    run = dataset(netlist, recording, outcome.columns, float(settings.dt))
-    run.attrs = how | {
-        name: getattr(settings, name).item() for name in ("seed", "dt", "rtol", "atol", "max_step")
-    }
-    run.attrs |= {"steps": outcome.steps, "parameters": parameters_json(netlist)}
-    if failure := outcome.failure:
-        raise SimulationError(str(failure), failure.time, failure.block, run)
-    return run
 
 
 @contextlib.contextmanager

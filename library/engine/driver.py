@@ -43,6 +43,8 @@ class Progress(NamedTuple):
     """How many samples are recorded."""
     steps: Array
     """Attempted steps whose length the solver chose."""
+    passes: Array
+    """Of the loop, in the last call."""
     longest: Array
     status: Array
     culprit: Array
@@ -88,7 +90,9 @@ class Driver:
         layout = Layout(tuple((path, tuple(state.shape for state in states)) for path, states in x.items()))
         self.ode = Ode(self.model, layout)
         y, zero, count = self.ode.pack(x), jnp.zeros(()), jnp.zeros((), int)
-        progress = Progress(zero, jnp.asarray(self.settings.end, float), count, count, zero, count, count)
+        progress = Progress(
+            zero, jnp.asarray(self.settings.end, float), count, count, count, zero, count, count
+        )
         workspace = self.solver.workspace(y, memory) if x else ()
         peak = [jnp.abs(part) for part in y]
         return Carry(
@@ -118,16 +122,16 @@ class Driver:
         """Run until the buffers are full, `budget` passes are spent, or the run is over."""
         first = carry.progress.sample
 
-        def going(state: tuple[Carry, list[Array], Array]) -> Array:
+        def going(state: tuple[Carry, list[Array]]) -> Array:
             progress = state[0].progress
             return (
-                self.unfinished(progress) & (progress.sample - first < len(buffers[0])) & (state[2] < budget)
+                self.unfinished(progress)
+                & (progress.sample - first < len(buffers[0]))
+                & (progress.passes < budget)
             )
 
-        def one_pass(state: tuple[Carry, list[Array], Array]) -> tuple[Carry, list[Array], Array]:
-            return *self.one_pass(state[0], state[1], first), state[2] + 1
-
-        return jax.lax.while_loop(going, one_pass, (carry, buffers, jnp.zeros((), int)))[:2]
+        carry = carry._replace(progress=carry.progress._replace(passes=jnp.zeros((), int)))
+        return jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), (carry, buffers))
 
     def one_pass(self, carry: Carry, buffers: list[Array], first: Array) -> tuple[Carry, list[Array]]:
         carry = self._handle_events(carry)
@@ -164,7 +168,7 @@ class Driver:
         keep = accepted & ~again
         workspace = following.workspace
         carry = Carry(
-            _select(again, progress, following.progress)._replace(sample=sample),
+            _select(again, progress, following.progress)._replace(sample=sample, passes=progress.passes + 1),
             _select(keep, following.y, carry.y),
             memory._replace(peaks=_select(keep, following.memory.peaks, memory.peaks)),
             carry.event,

@@ -28,20 +28,22 @@ def invert(matrix: Array) -> Array:
     The matrix tends to I with the step, and a W-method tolerates an inexact inverse, so a bad
     pivot costs one rejected step.
     """
-    rest = (1,) * (matrix.ndim - 2)
-    index = jnp.arange(len(matrix)).reshape(-1, *rest)
+    size = len(matrix)
+    index = jnp.arange(size).reshape(-1, *[1] * (matrix.ndim - 2))
 
-    def eliminate(k: Array, matrix: Array) -> Array:
-        row = jnp.where(index == k, 1.0, matrix[k]) / matrix[k, k]
-        return jnp.where(
-            index[:, None] == k, row, jnp.where(index == k, 0.0, matrix) - matrix[:, k, None] * row
-        )
+    def pivot(k: Array, matrix: Array) -> tuple[Array, Array, Array]:
+        """The matrix, and the column and row whose product eliminates unknown k and stores its inverse."""
+        return matrix, matrix[:, k] - (index == k), (matrix[k] + (index == k)) / matrix[k, k]
 
-    return jax.lax.fori_loop(0, len(matrix), eliminate, matrix) if len(matrix) else matrix
+    def eliminate(k: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        matrix, column, row = state
+        return pivot(jnp.minimum(k + 1, size - 1), matrix - column[:, None] * row)
 
-
-def time_derivative(rates: Rates, t: Array, z: Array) -> Array:
-    return jax.lax.stop_gradient(_finite(jax.jvp(lambda t: rates(t, z), (t,), (jnp.ones(()),))[1]))
+    if not size:
+        return matrix
+    # That product loses digits at a large pivot, so the diagonal is scaled to 1 first.
+    diagonal = jnp.where(index[:, None] == index, matrix, 0.0).sum(axis=0)
+    return jax.lax.fori_loop(0, size, eliminate, pivot(0, matrix / diagonal))[0] / diagonal[:, None]
 
 
 def _finite(slopes: Array) -> Array:
@@ -76,18 +78,20 @@ class Dense:
     ) -> tuple[Factored, Solve, Array]:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
 
+        # Outside the branch, or XLA would evaluate each sine again for every column.
+        jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
+
         def renew() -> Factored:
             identity = jnp.eye(self.size)
-            columns = jax.vmap(lambda seed: jax.jvp(lambda z: rates(t, z), (z,), (seed,))[1])(identity)
-            factors = self._factorise(jax.lax.stop_gradient(identity - step * _finite(columns)))
-            return Factored(factors, step, jnp.zeros((), int))
+            columns = jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity)
+            return Factored(self._factorise(identity - step * _finite(columns)), step, jnp.zeros((), int))
 
         stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
         new = jax.lax.cond(stale, renew, lambda: old)
         return (
             new._replace(age=new.age + 1),
             lambda rhs: self._solve(new.factors, rhs),
-            time_derivative(rates, t, z),
+            _finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
         )
 
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.component import Array
+from covey.component import Array, row_sums
 from covey.engine.model import Arrays, Memory, Model
 
 State = list[Array]
@@ -88,10 +88,7 @@ def scaled_errors(error: State, tolerance: State) -> Array:
     One RMS over everything would let thousands of quiet weights, or agents, hide the error of the rest.
     """
     ratios = [(e / scale) ** 2 for e, scale in zip(error, tolerance, strict=True)]
-    slow = [
-        ratio.reshape(len(ratio) if ratio.ndim else 1, -1).mean(axis=1).max(initial=0.0)
-        for ratio in ratios[1:]
-    ]
+    slow = [row_sums(jnp.atleast_1d(r)).max() * (len(r) / r.size if r.ndim else 1) for r in ratios[1:]]
     return jnp.sqrt(jnp.concatenate([ratios[0], jnp.array(slow, float)]))
 
 

@@ -1,0 +1,87 @@
+"""Which runs a sweep makes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple
+
+import bdsim
+import numpy as np
+
+from covey.errors import ModelError
+
+
+class Axis(NamedTuple):
+    """One new dimension: at each of its labels, a value for each of its paths."""
+
+    name: str
+    labels: np.ndarray
+    values: dict[str, list[Any]]
+
+
+def _choices(path: str, given: Any) -> tuple[np.ndarray, list[Any]]:
+    """The labels and the values of one swept path."""
+    if isinstance(given, Mapping):
+        return np.array(list(given)), list(given.values())
+    if isinstance(given, str | bdsim.Block) or not np.iterable(given):
+        raise ModelError(f"{path}: expected a list of values to sweep over, got {given!r:.60}")
+    values = list(np.asarray(given) if hasattr(given, "__array__") else given)
+    if not values:
+        raise ModelError(f"{path}: there are no values to sweep over")
+    if all(isinstance(value, str) for value in values) or all(
+        isinstance(v, int | float | np.number) for v in values
+    ):
+        return np.array(values), values
+    names = [type(value).__name__ if value is not None else "None" for value in values]
+    by_name = any(isinstance(value, bdsim.Block) for value in values) and len(set(names)) == len(names)
+    return np.array(names) if by_name else np.arange(len(values)), values
+
+
+class Plan:
+    """The grid of a sweep. Its runs are numbered in C order, with the seed changing fastest."""
+
+    def __init__(
+        self, over: Mapping[str, Any], paired: Mapping[str, Any], seeds: Iterable[int] | None
+    ) -> None:
+        self.axes: list[Axis] = []
+        self.coords: dict[str, Any] = {}
+        for path in over.keys() & paired:
+            raise ModelError(f"{path} is both in over= and in paired=")
+        for path, given in over.items():
+            labels, values = _choices(path, given)
+            self.axes.append(Axis(path, labels, {path: values}))
+        if paired:
+            lists = {path: _choices(path, given) for path, given in paired.items()}
+            lengths = {path: len(values) for path, (_, values) in lists.items()}
+            if len(set(lengths.values())) > 1:
+                raise ModelError(f"paired: expected lists of equal length, got {lengths}")
+            cases = np.arange(max(lengths.values()))
+            self.axes.append(Axis("case", cases, {path: values for path, (_, values) in lists.items()}))
+            self.coords |= {path: ("case", labels) for path, (labels, _) in lists.items()}
+        self.seeded = seeds is not None
+        if seeds is not None:
+            if not np.iterable(seeds):
+                raise ModelError(f"seeds: expected a list such as range({seeds}), got {seeds!r}")
+            labels, values = _choices("seeds", seeds)
+            self.axes.append(Axis("seed", labels, {"seed": values}))
+        self.coords |= {axis.name: axis.labels for axis in self.axes}
+        self.dims = tuple(axis.name for axis in self.axes)
+        self.shape = tuple(len(axis.labels) for axis in self.axes)
+        self.size = math.prod(self.shape)
+
+    def case(self, run: int) -> int:
+        """Runs of one case differ in their seed alone."""
+        return run // self.shape[-1] if self.seeded else run
+
+    def changes(self, run: int) -> dict[str, Any]:
+        """The modifiers of a run, and its "seed" if seeds are swept."""
+        at = zip(self.axes, np.unravel_index(run, self.shape), strict=True)
+        return {path: values[index] for axis, index in at for path, values in axis.values.items()}
+
+    def along_each_axis(self) -> list[int]:
+        """Runs in which every value of every axis occurs."""
+        strides = [math.prod(self.shape[index + 1 :]) for index in range(len(self.shape))]
+        return sorted(
+            {0, *(i * stride for size, stride in zip(self.shape, strides, strict=True) for i in range(size))}
+        )

@@ -1,0 +1,128 @@
+"""A sweep's work, in chunks that any thread or machine can run."""
+
+from __future__ import annotations
+
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from covey.engine.driver import Settings
+from covey.engine.outcome import Outcome
+from covey.errors import ModelError
+from covey.simulation import Job, checked_seed
+from covey.studies.plan import Plan
+
+OK = "ok"
+
+
+class Abandoned(Exception):
+    """Ends a run from outside."""
+
+
+@dataclass
+class Study:
+    bd: Any
+    plan: Plan
+    settings: Settings
+    params: Mapping[str, Any]
+    metrics: Mapping[str, Callable[[xr.Dataset], Any]]
+    keeps_signals: bool
+    timeout: float
+    options: dict[str, Any]
+    """For `Job`."""
+    cancelled: bool = False
+
+    def modifiers(self, run: int) -> dict[str, Any]:
+        changes = self.plan.changes(run)
+        return {**self.params, **{path: value for path, value in changes.items() if path != "seed"}}
+
+    def job(self, run: int) -> Job:
+        return Job(self.bd, self.modifiers(run), self.settings, **self.options)
+
+    def run_chunk(self, runs: range) -> xr.Dataset:
+        """The results of these runs, along the dimension "run"."""
+        cases = [self._run_case(list(group)) for _, group in itertools.groupby(runs, self.plan.case)]
+        return cases[0] if len(cases) == 1 else _stack(cases)
+
+    def _run_case(self, runs: list[int]) -> xr.Dataset:
+        try:
+            job = self.job(runs[0])
+        except ModelError as error:
+            return xr.Dataset({"status": ("run", np.array([f"refused: {error}"] * len(runs), object))})
+        statuses, outcomes = zip(*(self._run(job, run) for run in runs), strict=True)
+        result = xr.Dataset()
+        if self.keeps_signals and (columns := _padded(outcomes, int(self.settings.samples))):
+            result = job.dataset(columns, leading=("run",))
+        if self.metrics:
+            # A metric of a run that broke off would pass for a real one.
+            rows = [
+                self._measure(job, o) if s == OK else xr.Dataset()
+                for s, o in zip(statuses, outcomes, strict=True)
+            ]
+            result = result.merge(
+                _stack([row.expand_dims("run") for row in rows]), join="outer", compat="override"
+            )
+        result["status"] = "run", np.array(statuses, object)
+        return result
+
+    def _run(self, job: Job, run: int) -> tuple[str, Outcome]:
+        seed = self.plan.changes(run).get("seed", self.settings.seed)
+        deadline = time.monotonic() + self.timeout
+
+        def watch(t: float) -> None:
+            if self.cancelled or (time.monotonic() > deadline and t < self.settings.end):
+                raise Abandoned(f"timed out at t = {t:.6g} s")
+
+        try:
+            outcome = job.run(self.settings._replace(seed=checked_seed(seed)), watch)
+        except Abandoned as reason:
+            if self.cancelled:
+                raise
+            return str(reason), Outcome([], None, 0)
+        return str(outcome.failure or OK), outcome
+
+    def _measure(self, job: Job, outcome: Outcome) -> xr.Dataset:
+        run = job.dataset(outcome.columns).assign_attrs(job.attributes)
+        values = {name: metric(run) for name, metric in self.metrics.items()}
+        for name in values.keys() & {"status", *(run.variables if self.keeps_signals else ())}:
+            raise ModelError(f"metrics: the name {name!r} is taken by a signal")
+        return xr.Dataset({name: _as_variable(name, value) for name, value in values.items()})
+
+
+def _as_variable(name: str, value: Any) -> xr.DataArray:
+    if isinstance(value, xr.DataArray):
+        return value.reset_coords(drop=True).astype(float)
+    array = np.asarray(value, float)
+    return xr.DataArray(array, dims=[f"{name}_{axis}" for axis in range(array.ndim)])
+
+
+def _padded(outcomes: tuple[Outcome, ...], samples: int) -> list[np.ndarray]:
+    """Each signal over all runs, with NaN where a run has no samples."""
+    like = next((outcome.columns for outcome in outcomes if outcome.columns), [])
+    columns = [np.empty((len(outcomes), samples, *column.shape[1:])) for column in like]
+    for index, outcome in enumerate(outcomes):
+        for column, values in itertools.zip_longest(columns, outcome.columns, fillvalue=np.nan):
+            count = len(values) if outcome.columns else 0
+            column[index, :count], column[index, count:] = values, np.nan
+    return columns
+
+
+def missing(dtype: np.dtype) -> Any:
+    """What stands where a run has no value."""
+    return -1 if dtype.kind == "i" else np.nan
+
+
+def _stack(parts: list[xr.Dataset]) -> xr.Dataset:
+    """Runs one after the other. A signal that some of them lack is missing there."""
+    fill = {name: missing(part[name].dtype) for part in parts for name in part.data_vars}
+    try:
+        return xr.concat(
+            parts, "run", data_vars="all", coords="minimal", compat="override", join="outer", fill_value=fill
+        )
+    except ValueError as error:
+        raise ModelError(f"the runs of this sweep give signals of different shapes: {error}") from error

@@ -1,0 +1,128 @@
+import os
+
+import numpy as np
+import pytest
+import xarray as xr
+from numpy.testing import assert_allclose, assert_array_equal
+from small import Decay, Draw, diagram
+
+import covey
+from covey import blocks
+
+
+def noisy():
+    return diagram(
+        0.1, noise=Draw(), gain=(blocks.TeamGain(), {"u": "noise"}), plant=(Decay(), {"u": "gain"})
+    )
+
+
+GRID = {"over": {"plant.rate": [1, 2, 3], "gain.K": [0.0, 0.5]}, "seeds": range(3, 6)}
+
+
+@pytest.mark.parametrize(("workers", "chunk"), [(1, 1), (2, 4), (3, None)])
+def test_each_run_equals_a_single_run_whatever_the_chunks_and_workers(workers, chunk):
+    runs = covey.sweep(noisy(), 1, 0.1, **GRID, workers=workers, chunk=chunk)
+    assert runs["plant"].dims == ("plant.rate", "gain.K", "seed", "time")
+    assert (runs["status"] == "ok").all()
+    for rate, K, seed in [(1, 0.5, 3), (3, 0.5, 5), (2, 0.0, 4)]:
+        single = covey.simulate(noisy(), 1, 0.1, params={"plant.rate": rate, "gain.K": K}, seed=seed)
+        assert_array_equal(
+            runs["plant"].sel({"plant.rate": rate, "gain.K": K, "seed": seed}), single["plant"]
+        )
+
+
+def test_paired_lists_and_metrics_only():
+    metrics = {"last": lambda run: run["a"][-1], "ends": lambda run: run["a"].values[[0, -1]]}
+    runs = covey.sweep(
+        diagram(a=Decay()), 1, paired={"a.rate": [1, 2], "a.y0": np.array([3, 4])}, metrics=metrics
+    )
+    assert set(runs) == {"last", "ends", "status"}
+    assert_allclose(runs["last"], [3 / np.e, 4 / np.e**2], rtol=1e-5)
+    assert list(runs["a.y0"]) == [3, 4] == list(runs["ends"][:, 0])
+
+
+def test_alternative_blocks_leave_the_diagram_as_it_was():
+    bd = noisy()
+    runs = covey.sweep(
+        bd, 1, 0.1, over={"gain": [blocks.TeamGain(2), blocks.DeadZone(2)]}, signals=["gain.y", "noise"]
+    )
+    assert_array_equal(runs["gain.y"].sel(gain="TeamGain"), 2 * runs["noise"][0])
+    assert (runs["gain.y"].sel(gain="DeadZone") == 0).all()
+    assert bd["gain"].K == 1
+
+
+def test_a_diverging_run_is_marked_and_spoils_no_other():
+    bd, last = diagram(a=Decay()), {"last": lambda run: run["a"][-1]}
+    runs = covey.sweep(bd, 1, over={"a.rate": [1, -1000, 2]}, metrics=last, signals=["a"], chunk=3)
+    assert ["diverged at t = 0.23" in status for status in runs["status"].values] == [False, True, False]
+    assert_allclose(runs["last"], [np.exp(-1), np.nan, np.exp(-2)], rtol=1e-5)
+    assert_array_equal(np.isfinite(runs["a"][1]), runs.time < 0.235)
+
+
+def test_a_slow_run_is_given_up():
+    runs = covey.sweep(diagram(a=Decay()), 1e5, 1e4, over={"a.rate": [1]}, max_step=1e-5, timeout=0.01)
+    assert runs["status"].item().startswith("timed out")
+
+
+def test_a_killed_study_carries_on_from_its_store(tmp_path):
+    whole = covey.sweep(noisy(), 1, 0.1, **GRID, store=tmp_path, chunk=4)
+    files = sorted(tmp_path.glob("*.nc"))
+    files[0].unlink()
+    files[1].write_bytes(files[1].read_bytes()[:500])
+    kept = [path.stat().st_mtime_ns for path in files[2:]]
+    xr.testing.assert_identical(covey.sweep(noisy(), 1, 0.1, **GRID, store=tmp_path, chunk=7), whole)
+    assert [path.stat().st_mtime_ns for path in files[2:]] == kept
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"T": 2},
+        {"seeds": range(4, 7)},
+        {"over": {"plant.rate": [1, 2, 4], "gain.K": [0.0, 0.5]}},
+        {"params": {"plant.y0": 2}},
+        {"metrics": {"m": lambda run: run["plant"][-2]}},
+    ],
+)
+def test_the_store_of_another_study_is_refused(tmp_path, change):
+    call = {"T": 1, "dt": 0.1, "store": tmp_path, "metrics": {"m": lambda run: run["plant"][-1]}, **GRID}
+    covey.sweep(noisy(), **call)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    with pytest.raises(covey.ModelError, match="holds a different study"):
+        covey.sweep(noisy(), **call | change)
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"over": {"plant.rat": [1]}}, "Did you mean 'rate'"),
+        ({"over": {"plant.rate": [1, np.nan]}}, "plant.rate: expected finite"),
+        ({"over": {"plant.rate": 1}}, "expected a list"),
+        ({"paired": {"plant.rate": [1, 2], "gain.K": [1]}}, "equal length"),
+        ({"seeds": 10}, r"range\(10\)"),
+        ({"seeds": range(10**4), "dt": 1e-7}, r"needs [\d,.]+ GiB.*metrics="),
+    ],
+)
+def test_bad_studies_are_refused_at_once(arguments, message):
+    with pytest.raises(covey.ModelError, match=message):
+        covey.sweep(noisy(), 1, **arguments)
+
+
+def test_a_cluster_that_loses_a_worker_gives_the_whole_result(tmp_path):
+    from distributed import Client, LocalCluster
+
+    def last(run, marker=tmp_path / "killed"):
+        if not marker.exists() and os.getpid() != home:
+            marker.touch()
+            os._exit(1)
+        return run["plant"][-1]
+
+    home = os.getpid()
+    with (
+        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
+        Client(cluster) as client,
+    ):
+        runs = covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}, client=client)
+    assert (tmp_path / "killed").exists()
+    xr.testing.assert_identical(runs, covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}))
