@@ -10,6 +10,7 @@ from covey.blocks.switching import as_transition
 from covey.component import Array, Every
 from covey.diagram import Diagram
 from covey.diagrams.formation_loop import PAPER
+from covey.diagrams.neural_mpc import NeuralMpc
 from covey.errors import ModelError
 from covey.graph import Graph, as_graph
 
@@ -78,7 +79,7 @@ def switching_consensus(
         bd.offer(leader="leader.x")
     bd.add("errors", blocks.FormationError())
     bd.add("coupling", blocks.GraphCoupling(allow_unreached=allow_unreached))
-    bd.add("controller", blocks.ConsensusGain([2, 1]) if controller is PAPER else controller, clock=Every())
+    bd.add("controller", NeuralMpc() if controller is PAPER else controller, clock=Every())
     bd.add("plant", plant, clock=physics, u="controller.u")
     if disturbance is not None:
         bd.add("disturbance", disturbance, clock=physics)
