@@ -11,10 +11,12 @@ import numpy as np
 
 from covey.component import Array, Clock
 from covey.engine.binding import as_arrays, blaming, validate
+from covey.engine.hidden_state import stateless
+from covey.engine.identity import digest, foreign_code, structure
 from covey.engine.model import Arrays, Memory, Model, tick_time
 from covey.engine.netlist import Netlist, Node
 from covey.engine.stock import Opaque
-from covey.errors import ModelError, NotCompilable
+from covey.errors import ModelError
 
 SIMULTANEOUS = 1e-6  # bdsim handles events that lie this close as one
 
@@ -32,21 +34,33 @@ class EagerModel(Model):
         self.jitted: dict[tuple[str, str], Callable[..., Any]] = {}
 
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> tuple[Array, ...]:
+        if isinstance(node.component, Opaque):
+            return super().run(node, equation, {name: _on_wire(value) for name, value in given.items()})
+        if (node.path, equation) not in self.jitted:
+            self.jitted[node.path, equation] = self._prepared(node, equation, given)
+        return tuple(np.asarray(value) for value in self.jitted[node.path, equation](given))
+
+    def _prepared(self, node: Node, equation: str, given: dict[str, Any]) -> Callable[..., Any]:
+        """The equation jitted, or as it is where one trace cannot stand for it."""
+
         def direct(given: dict[str, Any]) -> tuple[Array, ...]:
             return Model.run(self, node, equation, given)
 
-        if isinstance(node.component, Opaque):
-            return direct({name: _on_wire(value) for name, value in given.items()})
-        if (node.path, equation) not in self.jitted:
-            self.jitted[node.path, equation] = jitted = jax.jit(direct)
-            try:
-                with blaming(node):
-                    jitted.trace(given)
-            except ModelError as error:
-                if not isinstance(error, NotCompilable):
-                    raise error.__cause__ or error from None
-                self.jitted[node.path, equation] = direct
-        return tuple(np.asarray(value) for value in self.jitted[node.path, equation](given))
+        jitted, code = jax.jit(direct), foreign_code(node.component)
+        try:
+            with stateless(node.title, [self.blocks[node.path], *code]), blaming(node):
+                traced = jitted.trace(given).jaxpr
+                if not code or digest(traced) == digest(jax.make_jaxpr(lambda given: direct(given))(given)):
+                    return jitted
+        except ModelError:
+            pass  # a fault that does not come from tracing shows again on numbers
+        # Copies, so that code which writes into an argument leaves bdsim's states and wires alone.
+        return lambda given: direct(
+            {
+                name: v if name == "key" else jax.tree.map(lambda a: np.array(a)[()], v)
+                for name, v in given.items()
+            }
+        )
 
 
 def _on_wire(value: Any) -> Any:
@@ -83,9 +97,11 @@ class Host:
         self.seed = getattr(bd, "seed", 0)
         self.model = EagerModel(self.netlist, as_arrays(self.netlist.values), self.seed)
         if before and before.is_like(self):
-            self.model.jitted = before.model.jitted
+            # Users' code is traced again, as a global that it reads may have changed since `compile`.
+            foreign = {node.path for node in structure(self.netlist)[1]}
+            self.model.jitted = {key: f for key, f in before.model.jitted.items() if key[0] not in foreign}
         self.x, memory, _ = self.model.start()
-        # No running peak can be kept here, so a boundary layer goes by the input at t = 0.
+        # Unless `use_layers` gives running peaks, a boundary layer goes by the input at t = 0.
         memory = memory._replace(
             peaks={path: np.where(peak > 0, peak, 1.0) for path, peak in memory.peaks.items()}
         )
@@ -106,6 +122,9 @@ class Host:
             ]
 
         return not self.started and self.seed == other.seed and settings(self) == settings(other)
+
+    def use_layers(self, peaks: dict[str, Array], rtol: float, atol: float) -> None:
+        self.memory, self.model.rtol, self.model.atol = self.memory._replace(peaks=peaks), rtol, atol
 
     def install(self) -> None:
         """Size the blocks, put them on clocks, and take over two of the diagram's methods."""
@@ -144,7 +163,7 @@ class Host:
         k = memory.ticks[self.netlist.clocks.index(node.clock)]
         return _flat([k, *memory.held[node.path], *memory.states[node.path]])
 
-    def _unpacked(self, node: Node, flat: np.ndarray) -> tuple[int, tuple[Array, ...], tuple[Array, ...]]:
+    def unpacked(self, node: Node, flat: np.ndarray) -> tuple[int, tuple[Array, ...], tuple[Array, ...]]:
         held = self.memory.held[node.path]
         arrays = _split(flat[1:], [*held, *self.memory.states[node.path]])
         return int(flat[0]), arrays[: len(held)], arrays[len(held) :]
@@ -169,7 +188,7 @@ class Host:
 
     def output(self, node: Node, t: float, inputs: list[Any], flat: np.ndarray) -> list[Any]:
         if node.held:
-            return _on_wire(list(self._unpacked(node, flat)[1]))
+            return _on_wire(list(self.unpacked(node, flat)[1]))
         return _on_wire(list(self.model.observe(node, *self._arguments(node, t, inputs, flat))[0]))
 
     def deriv(self, node: Node, t: float, inputs: list[Any], flat: np.ndarray) -> np.ndarray:
@@ -180,8 +199,8 @@ class Host:
         x, states, held, ticks = {}, {}, {}, list(self.memory.ticks)
         for block, node in self.nodes.items():
             if node.clock and node.held:
-                unpacked = self._unpacked(node, state_map[block])
-                ticks[self.netlist.clocks.index(node.clock)], held[node.path], states[node.path] = unpacked
+                parts = self.unpacked(node, state_map[block])
+                ticks[self.netlist.clocks.index(node.clock)], held[node.path], states[node.path] = parts
             elif node.clock:
                 states[node.path] = (state_map[block],)
             elif node.flows:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
+import types
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -13,112 +15,214 @@ from jax.extend import core
 from covey.component import Component
 from covey.engine.binding import Binder, blaming
 from covey.engine.equations import evaluate
+from covey.engine.hidden_state import impure, stateless
 from covey.engine.model import Model
-from covey.engine.netlist import Netlist, Node
-from covey.errors import NotCompilable
+from covey.engine.netlist import Netlist, Node, Scope
+from covey.engine.probe import require_same_on_numbers
 from covey.parameters import Expression
 
-Calls = dict[tuple[str, str], Any]
-"""The shapes of the arguments of each (block, equation)."""
+
+class Call(NamedTuple):
+    """What one equation of one block was given."""
+
+    arguments: Any
+    """Their shapes."""
+    blocks: set[str]
+    """The block itself, and those that it asked for with `outer`."""
+    parameters: set[str]
 
 
-def _is_ours(code: Any) -> bool:
-    module = getattr(code, "__module__", None) or ""
-    return module == "_operator" or module.startswith("covey.")
+Calls = dict[tuple[str, str], Call]
+PLUMBING = {"host", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}
 
 
-def _describe(value: Any, foreign: list[Any]) -> Any:
-    """A setting as plain data. Code that is not covey's goes into `foreign`, as it may change at any time."""
-    if isinstance(value, Component):
-        settings = [
-            (name, _describe(setting, foreign))
-            for name, setting in value.settings.items()
-            if not value.declared[name].traced or isinstance(setting, Expression)
-        ]
-        ports = tuple(value.inputs), tuple(value.outputs), tuple(value.states), value.slow
-        return _describe(type(value), foreign), ports, tuple(settings)
-    if isinstance(value, Expression):
-        return _describe(value.function, foreign), _describe(value.operands, foreign)
-    if isinstance(value, list | tuple):
-        return tuple(_describe(item, foreign) for item in value)
-    if isinstance(value, np.ndarray):
-        return value.shape, value.tobytes()
-    if value is None or isinstance(value, str | int | float | slice | type(...)):
-        return repr(value)
-    if not (callable(value) and _is_ours(value) and getattr(value, "__closure__", None) is None):
-        foreign.append(value)
-    return getattr(value, "__qualname__", type(value).__qualname__)
+def _is_our_function(value: Any) -> bool:
+    return value.__globals__.get("__name__", "").startswith("covey.")
+
+
+def _is_our_class(cls: type) -> bool:
+    """Whether it is covey's, and nobody has replaced a method of it."""
+    return cls.__module__.startswith("covey.") and all(
+        _is_our_function(value)
+        for base in cls.__mro__[: cls.__mro__.index(Component)]
+        for value in vars(base).values()
+        if type(value) is types.FunctionType
+    )
+
+
+@functools.cache
+def _class_attributes(cls: type) -> frozenset[str]:
+    return frozenset(name for name in dir(cls) if not name.startswith("_")) - PLUMBING
+
+
+class Describer:
+    """Turns settings into plain data. Code that is not covey's goes into `foreign`, as it may change."""
+
+    def __init__(self) -> None:
+        self.foreign: list[Any] = []
+        self._is_our_class = functools.cache(_is_our_class)
+
+    def __call__(self, value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float | slice | types.EllipsisType):
+            return repr(value)
+        if isinstance(value, Component):
+            return self._component(value)
+        if isinstance(value, Expression):
+            return self(value.function), self(value.operands)
+        if isinstance(value, list | tuple):
+            return tuple(map(self, value))
+        if isinstance(value, np.ndarray | np.generic):
+            return value.shape, value.dtype.str, value.tobytes()
+        module = getattr(value, "__module__", None) or ""
+        if isinstance(value, types.FunctionType) and _is_our_function(value):
+            if value.__closure__ is None and value.__defaults__ is None:
+                return module, value.__qualname__, _bytecode(value.__code__)
+        elif module == "_operator" or (isinstance(value, type) and module.startswith("covey.")):
+            return repr(value)
+        self.foreign.append(value)
+        return getattr(value, "__qualname__", type(value).__qualname__)
+
+    def _component(self, component: Component) -> Any:
+        cls, own = type(component), vars(component)
+        if not self._is_our_class(cls):
+            self.foreign.append(cls)
+        settings = tuple(
+            (name, self(setting))
+            for name, setting in component.settings.items()
+            if not component.declared[name].traced or isinstance(setting, Expression)
+        )
+        replaced = tuple((name, self(own[name])) for name in sorted(own.keys() & _class_attributes(cls)))
+        ports = tuple(component.inputs), tuple(component.outputs), tuple(component.states)
+        return cls.__module__, cls.__qualname__, ports, component.slow, settings, replaced
+
+    def with_code(self, value: Any) -> tuple[Any, list[Any]]:
+        self.foreign = []
+        return self(value), self.foreign
+
+
+@functools.lru_cache(maxsize=4096)
+def _bytecode(code: types.CodeType) -> str:
+    constants = [
+        _bytecode(c)
+        if isinstance(c, types.CodeType)
+        else sorted(map(repr, c))
+        if isinstance(c, frozenset)
+        else c
+        for c in code.co_consts
+    ]
+    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()
+
+
+def foreign_code(component: Component) -> list[Any]:
+    """The classes, functions and objects of the user's that a block computes with."""
+    return Describer().with_code(component)[1]
 
 
 def structure(netlist: Netlist) -> tuple[Any, list[Node]]:
     """A key that ignores the values of parameters, and the blocks whose code the key cannot vouch for."""
-    shared: list[Any] = []
-    scopes = tuple(
-        (scope.path, name, _describe(value, shared if isinstance(value, Expression) else []))
-        for scope in netlist.scopes
-        for name, value in scope.settings.items()
-        if isinstance(value, Expression | str | int | float)
-    )
-    nodes, foreign = [], []
-    for node in netlist.nodes.values():
-        code = list(shared)
-        reads = tuple(node.component.reads("observe", "sample"))
-        nodes.append(
-            (
-                node.path,
-                node.home,
-                node.clock,
-                tuple(node.sources.values()),
-                reads,
-                _describe(node.component, code),
-            )
+    describe, scopes, nodes, foreign = Describer(), [], [], []
+    tainted: set[Scope | None] = set()
+    for scope in netlist.scopes:
+        described, code = describe.with_code(
+            [
+                (name, value)
+                for name, value in scope.settings.items()
+                if isinstance(value, Expression)
+                or not (scope.part.declared[name].traced or isinstance(value, Component))
+            ]
         )
-        foreign += [node] if code else []
-    return (scopes, tuple(nodes)), foreign
+        scopes.append((scope.path, described))
+        if code or scope.parent in tainted:
+            tainted.add(scope)
+    for node in netlist.nodes.values():
+        described, code = describe.with_code(node.component)
+        reads = tuple(node.component.reads("observe", "sample"))
+        nodes.append((node.path, node.home, node.clock, tuple(node.sources.values()), reads, described))
+        if code or node.scope in tainted:
+            foreign.append(node)
+    return (tuple(scopes), tuple(nodes)), foreign
 
 
 def shapes_of(tree: Any) -> Any:
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), jax.typeof(leaf).dtype), tree)
 
 
+class Noting(Binder):
+    """Notes which blocks and parameters are asked for."""
+
+    def __init__(self, netlist: Netlist, values: Mapping[str, Any]) -> None:
+        super().__init__(netlist, values)
+        self.blocks: set[str] = set()
+        self.parameters: set[str] = set()
+
+    def bind(self, node: Node) -> Component:
+        self.blocks.add(node.path)
+        return super().bind(node)
+
+    def _value(self, value: Any, path: str, scope: Scope | None) -> Any:
+        self.parameters.add(path)
+        return super()._value(value, path, scope)
+
+
 class Listening(Model):
-    """Notes the shapes with which each equation is called."""
+    """Notes how each equation is called, and refuses one that keeps hidden state."""
 
     calls: Calls
 
+    def __init__(self, netlist: Netlist, values: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
+        super().__init__(netlist, values, *args, **kwargs)
+        self.binders = {path: Noting(netlist, values) for path in self.nodes}
+        self.blocks = {path: self.binders[path].bind(node) for path, node in self.nodes.items()}
+
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> Any:
-        self.calls[node.path, equation] = shapes_of(given)
-        return super().run(node, equation, given)
+        binder = self.binders[node.path]
+        self.calls[node.path, equation] = Call(shapes_of(given), binder.blocks, binder.parameters)
+        with stateless(node.title, [self.blocks[node.path], *foreign_code(node.component)]):
+            return super().run(node, equation, given)
 
 
 def fingerprint(netlist: Netlist, nodes: list[Node], values: Mapping[str, Any], calls: Calls) -> str:
     """A digest of what these blocks compute today, with the globals and closures that they read."""
+    paths = {node.path for node in nodes}
+    calls = {key: call for key, call in calls.items() if call.blocks & paths}
+    code = [found for node in nodes for found in foreign_code(node.component)]
 
-    def equations(values: Mapping[str, Any], arguments: Calls) -> list[Any]:
-        results = []
-        for (path, equation), given in arguments.items():
+    def equations(values: Mapping[str, Any], arguments: list[Any]) -> list[Any]:
+        binder, results = Binder(netlist, values), []
+        for (path, equation), given in zip(calls, arguments, strict=True):
             with blaming(netlist.nodes[path]):
-                results.append(evaluate(Binder(netlist, values).bind(netlist.nodes[path]), equation, given))
+                results.append(evaluate(binder.bind(netlist.nodes[path]), equation, given))
         return results
 
-    paths = {node.path for node in nodes}
-    traced = jax.make_jaxpr(equations)(
-        values, {key: given for key, given in calls.items() if key[0] in paths}
-    )
-    digest = hashlib.sha256(str(traced).encode())
+    read = {path: values[path] for call in calls.values() for path in call.parameters if path in values}
+    with stateless(nodes[0].title, code) as snapshot:
+        traced = jax.make_jaxpr(equations)(read, [call.arguments for call in calls.values()])
+    # Other code may trace to the same and yet differ on numbers, so it has to be checked anew.
+    return digest(traced) + hashlib.sha256("".join(map(_bytecode, snapshot.code)).encode()).hexdigest()
+
+
+def digest(traced: Any) -> str:
+    """Equal for jaxprs that compute the same."""
+    found = hashlib.sha256(str(traced).encode())
     for jaxpr in jaxprs(traced):  # the text leaves out the values of arrays
-        literals = [v.val for eqn in jaxpr.eqns for v in eqn.invars if isinstance(v, core.Literal)]
+        operands = [v for eqn in jaxpr.eqns for v in eqn.invars] + getattr(jaxpr, "jaxpr", jaxpr).outvars
+        literals = [v.val for v in operands if isinstance(v, core.Literal)]
         for constant in (*getattr(jaxpr, "consts", ()), *literals):
             is_key = jax.dtypes.issubdtype(jax.typeof(constant).dtype, jax.dtypes.prng_key)
-            digest.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
-    return digest.hexdigest()
+            found.update(np.asarray(jax.random.key_data(constant) if is_key else constant).tobytes())
+    return found.hexdigest()
 
 
 def require_pure(netlist: Netlist, nodes: list[Node], values: Mapping[str, Any], calls: Calls) -> None:
-    """Refuse code that computes something else each time it is called: one trace would freeze it."""
+    """Refuse code that one trace cannot stand for."""
     for node in nodes:
         if fingerprint(netlist, [node], values, calls) != fingerprint(netlist, [node], values, calls):
-            raise NotCompilable(f"{node.title} keeps hidden state or draws its own random numbers")
+            raise impure(node.title)
+        for (path, equation), call in calls.items():
+            if path == node.path and node.component.stock and (code := foreign_code(node.component)):
+                with stateless(node.title, code):
+                    block = Binder(netlist, netlist.values).bind(node)
+                    require_same_on_numbers(node.title, block, equation, call.arguments)
 
 
 def jaxprs(jaxpr: Any) -> Iterator[Any]:

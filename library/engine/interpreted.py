@@ -10,11 +10,16 @@ from typing import Any
 
 import bdsim
 import numpy as np
-from bdsim.exceptions import IntegrationFailureError
+from bdsim.exceptions import BlockRuntimeError, IntegrationFailureError
 
-from covey.engine.driver import ROUNDING, TOO_LARGE, Settings
+from covey.engine.binding import as_arrays
+from covey.engine.borrowing import Loan
+from covey.engine.driver import Settings
+from covey.engine.host import SIMULTANEOUS
+from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
-from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
+from covey.engine.outcome import Failure, Outcome
+from covey.engine.recorder import Finished, Recorder
 from covey.errors import ModelError, unknown
 from covey.runtime import quiet_runtime
 
@@ -23,82 +28,13 @@ IMPLICIT_STATES = 200  # LSODA's Jacobian costs one evaluation of the diagram pe
 TIGHTER = 0.01  # SciPy's RMS norm, and a restart at each sample, need this for the compiled engine's accuracy
 
 
-class _Stop(BaseException):
-    """Leaves bdsim's run. It passes the handlers that bdsim has for a block's errors."""
+class Crash(Failure):
+    """A block's own code raised `error`."""
 
-    def __init__(self, failure: Failure) -> None:
-        self.failure = failure
+    error: BaseException
 
-
-class Recorder:
-    """Takes each sample as one of bdsim's events, which come after the ticks at the same time."""
-
-    def __init__(
-        self, bd: Any, recorded: Sequence[Source], settings: Settings, report: Callable[[float], Any]
-    ) -> None:
-        self.bd, self.recorded, self.settings, self.report = bd, recorded, settings, report
-        self.columns: list[np.ndarray] = []
-        self.done = self.evaluations = 0
-        self.t = 0.0
-        self.watch = StallWatch(settings, window=20_000)
-
-    def start(self, simstate: Any) -> None:
-        bdsim.BlockDiagram.start(self.bd, simstate)
-        self.netlist = Netlist(self.bd, compiled=False)
-        self.x0 = np.concatenate([np.zeros(0), *(block.getstate0() for block in self.bd.xindex)])
-        self(0.0, simstate)
-
-    def __call__(self, t: float, simstate: Any) -> None:
-        state_map = self.bd.state_map(
-            simstate.xlist[-1] if self.done and self.bd.nstates else self.x0, simstate
-        )
-        self.t = self.done * float(self.settings.dt)
-        self.bd.evaluate(state_map, self.t * (1 + ROUNDING), sinks=False, check=False)
-        values = [self._value(source, state_map) for source in self.recorded]
-        self.columns = self.columns or allocate([value.shape for value in values], int(self.settings.samples))
-        for column, value in zip(self.columns, values, strict=True):
-            column[self.done] = value
-        self.done += 1
-        self.report(t)
-        for node in self.netlist.nodes.values():
-            if node.clock and not node.held and not (np.abs(state_map[node.part]) <= TOO_LARGE).all():
-                raise _Stop(Failure(True, t, node.path))
-        if self.done < self.settings.samples:
-            simstate.declare_event(self, self.done * float(self.settings.dt))
-
-    def _value(self, source: Source, state_map: dict[bdsim.Block, Any]) -> np.ndarray:
-        if not isinstance(source, tuple):
-            return np.asarray(source)
-        node, name = self.netlist.nodes[source[0]], source[1]
-        if name in node.component.outputs:
-            value = node.part.outport_value(list(node.component.outputs).index(name))
-        elif node.component.stock:
-            value = state_map[node.part]
-        else:
-            value = node.part.host.shown_state(node.path, state_map[node.part])[
-                list(node.component.states).index(name)
-            ]
-        try:
-            return np.asarray(value, float)
-        except (TypeError, ValueError):
-            raise ModelError(
-                f"cannot record {'.'.join(source)}: a {type(value).__name__} is not an array"
-            ) from None
-
-    def deriv(self, t: float, state_map: Any = None) -> np.ndarray:
-        """bdsim's `deriv`, with the checks that its solver lacks."""
-        rates = bdsim.BlockDiagram.deriv(self.bd, t, state_map)
-        self.evaluations += 1
-        self.rates = rates
-        diverged = not (np.abs(rates) <= TOO_LARGE).all()
-        if diverged or (self.evaluations % 1000 == 0 and self.watch.stalled(t, self.evaluations)):
-            raise _Stop(self.failure(diverged, t))
-        return rates
-
-    def failure(self, diverged: bool, t: float) -> Failure:
-        worst = np.argmax(np.nan_to_num(np.abs(self.rates), nan=np.inf))
-        block = next(b for b, span in self.bd.xindex.slices.items() if span.start <= worst < span.stop)
-        return Failure(diverged, t, next(n.path for n in self.netlist.nodes.values() if n.part is block))
+    def __str__(self) -> str:
+        return f"the run failed at t = {self.time:.6g} s in {self.block}: {self.error!r}"
 
 
 def run(
@@ -112,32 +48,78 @@ def run(
     methods = {method.lower(): method for method in METHODS}
     if solver is not None and solver.lower() not in methods:
         raise unknown("solver of bdsim's engine", solver, METHODS)
-    with contextlib.redirect_stdout(io.StringIO()) if not hasattr(bd, "wiring") else contextlib.nullcontext():
-        if not bd.compiled:
-            bd.compile()
-    method = methods[solver.lower()] if solver else "LSODA" if bd.nstates <= IMPLICIT_STATES else "RK45"
-    recorder, failure = Recorder(bd, recorded, settings, report), None
+    netlist = Netlist(bd)
+    _require_resolution(netlist, settings)
+    layered = [node.path for node in Model(netlist, as_arrays(netlist.values)).layered]
+    method = methods[solver.lower()] if solver else ""
+
+    def start(simstate: Any) -> None:
+        nonlocal method
+        simstate.solver = method = method or ("LSODA" if lent.nstates <= IMPLICIT_STATES else "RK45")
+        recorder.attach(layered)
+        loan.settle()
+        bdsim.BlockDiagram.start(lent, simstate)
+        cleanup.callback(lent.done)
+        silence.close()
+        recorder.begin(simstate)
+
+    with Loan(bd, netlist) as loan, contextlib.ExitStack() as cleanup, contextlib.ExitStack() as silence:
+        lent = loan.diagram
+        recorder = Recorder(lent, recorded, settings, report)
+        vars(lent).update(start=start)
+        # bdsim prints a traceback for each fault that it finds before the run; we raise one error.
+        silence.enter_context(contextlib.redirect_stdout(io.StringIO()))
+        return recorder.outcome(_run_to_end(recorder, netlist)), method
+
+
+def _require_resolution(netlist: Netlist, settings: Settings) -> None:
+    periods = [clock.period for clock in netlist.clocks]
+    if periods and (shortest := min(float(settings.dt), *periods)) < 2 * SIMULTANEOUS:
+        raise ModelError(
+            f"bdsim's engine takes events within {SIMULTANEOUS:g} s as one, so it cannot sample every "
+            f"{shortest:g} s. Use a larger unit of time"
+        )
+
+
+def _run_to_end(recorder: Recorder, netlist: Netlist) -> Failure | None:
+    settings = recorder.settings
     accuracy = {
         "rtol": max(float(settings.rtol) * TIGHTER, 1e-13),
         "atol": float(settings.atol) * TIGHTER * 10,
     }
-    vars(bd).update(start=recorder.start, deriv=recorder.deriv)
     try:
-        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        with np.errstate(all="ignore"), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="scipy.integrate")  # a failure is reported as an error
             quiet_runtime().run(
-                bd,
+                recorder.bd,
                 float(settings.end),
-                solver=method,
                 solver_args=accuracy,
                 max_step=float(settings.max_step),
                 check=False,
             )
-    except _Stop as stop:
-        failure = stop.failure
+    except Finished as finished:
+        return finished.failure
     except IntegrationFailureError:
-        failure = recorder.failure(False, recorder.t)
-    finally:
-        del bd.start, bd.deriv
-    return Outcome(
-        [column[: recorder.done] for column in recorder.columns], failure, recorder.evaluations
-    ), method
+        return Failure(False, recorder.t, recorder.fastest().path)
+    except RuntimeError as error:
+        failed = error if isinstance(error, BlockRuntimeError) else error.__context__
+        if not isinstance(failed, BlockRuntimeError):
+            raise
+        return _crash(failed, recorder, netlist)
+    return None  # a block of the user's has ended the run
+
+
+def _crash(failed: BlockRuntimeError, recorder: Recorder, netlist: Netlist) -> Failure:
+    """What a block's error means: a fault of the diagram before the first sample, and of the run after it."""
+    cause = failed.cause
+    node = next((node for node in netlist.nodes.values() if node.part is failed.block), None)
+    if isinstance(cause, ModelError):
+        raise cause from cause.__cause__
+    if not recorder.done:
+        raise ModelError(f"{node.title if node else failed.block.name}: {cause}") from cause
+    where = float(failed.t or recorder.t), node.path if node else str(failed.block.name)
+    if isinstance(cause, ArithmeticError):  # Python's floats raise where NumPy's give inf
+        return Failure(True, *where)
+    crash = Crash(False, *where)
+    crash.error = cause
+    return crash

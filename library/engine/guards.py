@@ -1,0 +1,52 @@
+"""The compiled engine's rules for sliding modes and for STOP, on bdsim's engine."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import bdsim
+import numpy as np
+from bdsim import blocks
+
+from covey.engine.driver import Settings
+from covey.engine.model import LAYER
+from covey.engine.netlist import Node
+
+
+class Layers:
+    """Boundary layers that follow the tolerances and the largest input so far, for SIGN and for our blocks."""
+
+    def __init__(self, nodes: list[Node], settings: Settings) -> None:
+        self.nodes, self.rtol, self.atol = nodes, float(settings.rtol), float(settings.atol)
+        self.peaks: dict[str, Any] = {node.path: 0.0 for node in nodes}
+        self.widen()
+
+    def install(self) -> None:
+        for node in self.nodes:
+            if node.component.stock:
+                vars(node.part).update(output=partial(self._sign, node.path), start=lambda simstate: None)
+            else:
+                node.part.host.use_layers(self.peaks, self.rtol, self.atol)
+
+    def widen(self) -> None:
+        for node in self.nodes:
+            self.peaks[node.path] = np.maximum(self.peaks[node.path], np.abs(node.part.inport_value(0)))
+
+    def _sign(self, path: str, t: float, inputs: list[Any], x: Any) -> list[Any]:
+        return [np.clip(inputs[0] / (LAYER * (self.atol + self.rtol * self.peaks[path])), -1.0, 1.0)]
+
+
+class Stops:
+    """Takes over from the STOP blocks, which bdsim asks only 200 times a run unless a state crosses."""
+
+    def __init__(self, bd: bdsim.BlockDiagram, on_crossing: Callable[[float], None]) -> None:
+        self.blocks = [block for block in bd.blocklist if type(block) is blocks.Stop]
+        for block in self.blocks:
+            vars(block).update(step=lambda t, inputs: None, event_handler=lambda t, *_: on_crossing(t))
+
+    def asked(self) -> bool:
+        """Whether one of them is given a positive value, at the signals last evaluated."""
+        inputs = ((block.func, block.inport_value(0)) for block in self.blocks)
+        return any(np.all((value if func is None else func(value)) > 0) for func, value in inputs)

@@ -1,0 +1,46 @@
+"""Checks that a user's function in one of bdsim's blocks does on numbers what it does when traced."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import jax
+import numpy as np
+
+from covey.component import Component
+from covey.engine.equations import evaluate
+from covey.errors import NotCompilable
+
+SIZES = (1e-3, 1.0, 30.0, 1e4)
+
+
+def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
+    """Arguments as bdsim would pass them: of each size, positive, negative and of mixed signs."""
+    rng = np.random.default_rng(0)
+    for size in SIZES:
+        for low, high in ((0.1, 1.0), (-1.0, -0.1), (-1.0, 1.0)):
+            leaves, layout = jax.tree.flatten(shapes)
+            drawn = [rng.uniform(low * size, high * size, leaf.shape or None) for leaf in leaves]
+            yield size, layout.unflatten(drawn)
+
+
+def require_same_on_numbers(title: str, block: Component, equation: str, shapes: Any) -> None:
+    """Code that checks a type, catches an error or writes into an array can tell a tracer from a number."""
+    traced = jax.jit(lambda given: evaluate(block, equation, given))
+    for size, given in _trials(shapes):
+        passed = copy.deepcopy(given)
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                expected = evaluate(block, equation, passed)
+        except NotCompilable as error:
+            if isinstance(error.__cause__, IndexError):  # JAX would take the last entry instead
+                raise NotCompilable(f"{title} fails on numbers: {error.__cause__}") from error
+            continue  # outside the function's domain, or written for JAX alone
+        if not all(jax.tree.leaves(jax.tree.map(np.array_equal, given, passed))):
+            raise NotCompilable(f"{title} changes its input in place")
+        for got, wanted in zip(traced(given), expected, strict=True):
+            if got.shape != wanted.shape or not np.allclose(got, wanted, 1e-6, 1e-9 * size, equal_nan=True):
+                raise NotCompilable(f"{title} gives other values when it is traced than on numbers")
