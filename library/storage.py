@@ -59,7 +59,9 @@ def load(path: PathLike) -> xr.Dataset:
     if not Path(path).expanduser().is_file():
         raise ModelError(f"cannot read {path}: there is no such file")
     try:
-        with xr.open_dataset(Path(path).expanduser(), engine="h5netcdf", decode_timedelta=False, phony_dims="sort") as run:
+        with xr.open_dataset(
+            Path(path).expanduser(), engine="h5netcdf", decode_timedelta=False, phony_dims="sort"
+        ) as run:
             found = run.attrs.pop("covey_format", None)
             if is_readable := isinstance(found, np.integer) and found <= FORMAT:
                 run.load()
@@ -69,7 +71,9 @@ def load(path: PathLike) -> xr.Dataset:
     if found is None:
         raise ModelError(f"cannot read {path}: it is no covey run, as it has no attribute covey_format")
     if not is_readable:
-        raise ModelError(f"cannot read {path}: it has format {found}, and this covey reads up to {FORMAT}. Update covey.")
+        raise ModelError(
+            f"cannot read {path}: it has format {found}, and this covey reads up to {FORMAT}. Update covey."
+        )
     run.encoding["versions"] = json.loads(run.attrs.pop("covey_versions"))
     renamed = json.loads(run.attrs.pop("covey_names"))
     run.attrs = {name: v.item() if isinstance(v, np.generic) else v for name, v in run.attrs.items()}
@@ -107,7 +111,9 @@ def _identifier(name: str, taken: Iterable[str]) -> str:
     word = re.sub(r"\W", "_", name, flags=re.ASCII)[:56]
     word = word if word[:1].isalpha() and word not in MATLAB_KEYWORDS else f"x{word}"
     used = set(taken)
-    return next(free for free in (word, *(f"{word}_{n}" for n in range(2, len(used) + 2))) if free not in used)
+    return next(
+        free for free in (word, *(f"{word}_{n}" for n in range(2, len(used) + 2))) if free not in used
+    )
 
 
 def _write_csv(run: xr.Dataset, path: Path) -> None:
@@ -125,7 +131,9 @@ def _write_csv(run: xr.Dataset, path: Path) -> None:
             heads.append(spreadsheet_text(f"{data.name}{f'[{entry}]' if entry else ''}{unit}"))
         variable = data.variable
         if data.dtype.kind in "UO":
-            variable = variable.copy(data=np.vectorize(lambda text: spreadsheet_text(str(text)), [object])(data.values))
+            variable = variable.copy(
+                data=np.vectorize(lambda text: spreadsheet_text(str(text)), [object])(data.values)
+            )
         columns.append(variable.set_dims(sizes | inner).values)
     with path.open("w", encoding="utf-8-sig", newline="") as file:  # the mark tells Excel that it is UTF-8
         writer = csv.writer(file)

@@ -43,7 +43,9 @@ def _at_least(kind: type, least: float, expected: str) -> Any:
 def _add_reproduction(commands: Any, name: str, summary: str, duration: float) -> argparse.ArgumentParser:
     parser: argparse.ArgumentParser = commands.add_parser(name, help=summary, description=summary)
     seconds = _at_least(float, 0.01, "at least 0.01 seconds")
-    parser.add_argument("--duration", type=seconds, default=duration, metavar="T", help="in seconds (%(default)s)")
+    parser.add_argument(
+        "--duration", type=seconds, default=duration, metavar="T", help="in seconds (%(default)s)"
+    )
     parser.add_argument("--out", metavar="FOLDER", help=f"for the results (a new results/{name}-N)")
     parser.add_argument("--overwrite", action="store_true", help="write into a folder that holds files")
     parser.add_argument("--format", choices=("png", "pdf", "svg"), default="png", help="of the figures (png)")

@@ -15,6 +15,7 @@ from covey.files import PathLike, suffix_of, writing
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name shows as it was typed."""
+TEXT_AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42}
 WIDTH = 7.0  # inches: a page's two columns
 MOST_PANELS = 24
 
@@ -82,5 +83,5 @@ def save(drawn: Any, path: PathLike, dpi: float = 150) -> None:
     """Write the figure that holds these axes as PNG, PDF or SVG. Text stays text in the last two."""
     suffix = suffix_of(path, (".png", ".pdf", ".svg"))
     figure = np.ravel(drawn)[0].get_figure(root=True)
-    with writing(path) as draft, matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}):
+    with writing(path) as draft, matplotlib.rc_context(TEXT_AS_TEXT):
         figure.savefig(draft, format=suffix[1:], dpi=dpi)

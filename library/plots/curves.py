@@ -60,9 +60,9 @@ def signals(
     for panel, (caption, data, leader) in zip(axes, itertools.chain(*rows), strict=True):
         own = np.atleast_1d(data["agent"]).tolist() if "agent" in (*data.coords, *data.dims) else []
         agents |= dict.fromkeys(own)
-        entries |= _curves(panel, abs(data) if log else data, team.colours(own) if own else ["0.2"])
+        entries |= _curves(panel, _magnitude(data) if log else data, team.colours(own) if own else ["0.2"])
         if leader is not None:
-            _curves(panel, abs(leader) if log else leader, ["black"], linestyle="--")
+            _curves(panel, _magnitude(leader) if log else leader, ["black"], linestyle="--")
             entries["leader"] = Line2D([], [], color="black", linestyle="--")
         _dress(panel, caption, log)
     return finish(axes, team.key(list(agents), axes) | entries, title)
@@ -106,7 +106,7 @@ def overlay(
     for panel, signal in zip(axes, shown, strict=True):
         cases = [case for name, run in named.items() for case in _cases(str(name), _size(read(run, signal)))]
         for (name, data), colour, dashes in zip(cases, palette(len(cases)), itertools.cycle(DASHES)):
-            notes |= _curves(panel, abs(data) if log else data, [colour], linestyle=dashes)
+            notes |= _curves(panel, _magnitude(data) if log else data, [colour], linestyle=dashes)
             entries[name + _failures(data)] = Line2D([], [], color=colour, linestyle=dashes)
         _dress(panel, with_unit(symbol(data), data), log)
     listed = list(entries.items())
@@ -114,12 +114,14 @@ def overlay(
     return finish(axes, {name: line for name, line in listed[::step] if name} | notes, title)
 
 
-def bands(runs: xr.Dataset, *shown: Signal, ax: Any = None, log: bool = False, title: str | None = None) -> Any:
+def bands(
+    runs: xr.Dataset, *shown: Signal, ax: Any = None, log: bool = False, title: str | None = None
+) -> Any:
     """The median, the quartiles and the whole range over all runs of a sweep, in one panel per signal."""
     arrays = [_size(read(runs, signal)) for signal in shown or [first_of(runs, "e", "x")]]
     axes, entries = axes_for(ax, len(arrays)), dict[str, Artist]()
     for panel, data in zip(axes, arrays, strict=True):
-        values = _by_run(abs(data) if log else data)
+        values = _by_run(_magnitude(data) if log else data)
         least, low, median, high, most = _quantiles(values, [0, 0.25, 0.5, 0.75, 1])[..., 0]
         time, fill = data["time"].values, {"color": COLOURS[0], "linewidth": 0}
         entries[f"median of {len(values)} runs{_failures(data)}"] = panel.plot(time, median, COLOURS[0])[0]
@@ -134,6 +136,13 @@ def _norm(data: xr.DataArray, dims: list[Hashable]) -> xr.DataArray:
     return norm.rename(f"‖{symbol(data)}‖").assign_attrs(data.attrs)
 
 
+def _magnitude(data: xr.DataArray) -> xr.DataArray:
+    """|data| for a log axis. A start from zero, up to rounding, is left out: it would squash the rest."""
+    size = abs(data).astype(float)
+    is_start = data["time"] == data["time"][0]
+    return size.where(~(is_start & (size < 1e-12 * size.isel(time=slice(2)).max("time"))))
+
+
 def _size(data: xr.DataArray) -> xr.DataArray:
     """One number for each run and time."""
     dims = [dim for dim in data.dims if dim not in ("time", *swept(data))]
@@ -144,7 +153,10 @@ def _cases(name: str, data: xr.DataArray) -> Iterator[tuple[str, xr.DataArray]]:
     dims = [dim for dim in swept(data) if dim != "seed"]
     for index in np.ndindex(*(data.sizes[dim] for dim in dims)):
         values = [data[dim].values[i] for dim, i in zip(dims, index, strict=True)]
-        words = [f"{d} = {v:g}" if isinstance(v, float) else f"{d} = {v}" for d, v in zip(dims, values, strict=True)]
+        words = [
+            f"{d} = {v:g}" if isinstance(v, float) else f"{d} = {v}"
+            for d, v in zip(dims, values, strict=True)
+        ]
         yield ", ".join(filter(None, [name, *words])), data.isel(dict(zip(dims, index, strict=True)))
 
 
@@ -170,7 +182,10 @@ def _curves(ax: Axes, data: xr.DataArray, colours: Any, **style: Any) -> dict[st
     time, runs = data["time"].values, _by_run(data)
     low, middle, high = _quantiles(runs, [SPREAD[0], 0.5, SPREAD[1]]) if len(runs) > 1 else [runs[0]] * 3
     if len(colours) > len(COLOURS):
-        thin: dict[str, Any] = {"linewidths": max(0.3, 3 / len(colours) ** 0.5), "rasterized": len(colours) > 100}
+        thin: dict[str, Any] = {
+            "linewidths": max(0.3, 3 / len(colours) ** 0.5),
+            "rasterized": len(colours) > 100,
+        }
         ax.add_collection(LineCollection(list(_thinned(time, middle)), colors=colours, **thin))
         return {}
     steps = "steps-post" if data.dtype.kind in "biu" else "default"
@@ -189,7 +204,9 @@ def _thinned(time: np.ndarray, values: np.ndarray) -> np.ndarray:
     width = max(1, samples // COLUMNS)
     starts = np.arange(0, samples - width + 1, width)[:, None]
     columns = values[: len(starts) * width].reshape(-1, width, agents)
-    ends = np.broadcast_to(np.r_[0, len(starts) * width - 1 : samples][:, None], (samples % width + 2, agents))
+    ends = np.broadcast_to(
+        np.r_[0, len(starts) * width - 1 : samples][:, None], (samples % width + 2, agents)
+    )
     kept = np.sort(np.concatenate([starts + columns.argmin(1), starts + columns.argmax(1), ends]), axis=0)
     return np.stack([time[kept].T, np.take_along_axis(values, kept, axis=0).T], axis=-1)
 

@@ -52,7 +52,9 @@ def _draw_team(ax: Axes, places: np.ndarray, colours: np.ndarray, edges: Edges |
         # A crowd that hears the leader would bury the links within it.
         crowded = (edges.senders < 0) & (np.count_nonzero(edges.senders < 0) > NAMED_AGENTS)
         lines = list(np.stack([tails, heads], axis=1)[~crowded])
-        drawn.append(ax.add_collection(LineCollection(lines, colors="0.5", linewidths=size / 9), autolim=False))
+        drawn.append(
+            ax.add_collection(LineCollection(lines, colors="0.5", linewidths=size / 9), autolim=False)
+        )
         if len(colours) <= NAMED_AGENTS:
             arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches", "width": 0.011}
             drawn.append(ax.quiver(*tails.T, *(0.65 * (heads - tails)).T, color="0.5", headwidth=6, **arrows))
@@ -94,7 +96,9 @@ class Scene:
             return []  # a run notes only a digest of a very large graph
         shown = {str(label): place for place, label in enumerate(self.agents)}
         absent = -2
-        places = np.array([*(shown.get(str(a), absent) for a in links["labels"]), -1 if self.has_leader else absent])
+        places = np.array(
+            [*(shown.get(str(a), absent) for a in links["labels"]), -1 if self.has_leader else absent]
+        )
         found = []
         for senders, receivers, weights in Edges.per_mode(links):
             kept = (places[senders] != absent) & (places[receivers] != absent)
@@ -109,16 +113,22 @@ class Scene:
         ax.margins(0.08)
         ax.set_aspect("auto" if "agent" in self.captions else "equal", adjustable="datalim")
 
+    def paths(self, sample: int, trail: float) -> np.ndarray:
+        """Of everyone over the last `trail` seconds, as (agents and leader, points, 2)."""
+        first = int(np.searchsorted(self.time, self.time[sample] - max(trail, 0)))
+        return self.places[first : sample + 1][:: -max(1, (sample - first) // 200)].swapaxes(0, 1)
+
     def draw(self, ax: Axes, sample: int, trail: float) -> list[Artist]:
-        """The team at one sample, with its paths over the last `trail` seconds."""
-        first = int(np.searchsorted(self.time, self.time[sample] - trail))
-        paths = self.places[first : sample + 1][:: -max(1, (sample - first) // 200)].swapaxes(0, 1)
+        """The team at one sample, with its paths."""
+        paths = self.paths(sample, trail)
         is_crowd = len(self.agents) > NAMED_AGENTS
         colours: Any = [*self.colours, (0, 0, 0, 1)]
         trails = LineCollection(list(paths[-1:] if is_crowd else paths), linewidths=0.9, alpha=0.45)
         trails.set_color(colours[-1:] if is_crowd else colours)
         mode = self.modes[sample]
-        ax.set_title(f"t = {self.time[sample]:.2f} s" + f", mode {mode}" * (len(self.edges) > 1), fontsize="medium")
+        ax.set_title(
+            f"t = {self.time[sample]:.2f} s" + f", mode {mode}" * (len(self.edges) > 1), fontsize="medium"
+        )
         edges = self.edges[mode] if self.edges else None
         return [ax.add_collection(trails), *_draw_team(ax, self.places[sample], self.colours, edges)]
 
@@ -150,9 +160,12 @@ def snapshots(
         raise ModelError(f"times: expected some from {start:g} to {end:g} s, got {times!r}")
     columns = 2 if len(moments) == 4 else min(3, len(moments))
     axes = axes_for(ax, len(moments), columns, height=min(4.5, 6.6 / columns))
-    for panel, moment in zip(axes, moments, strict=True):
-        sample = int(np.abs(scene.time - moment).argmin())
-        scene.frame(panel, scene.places[sample])
+    samples = [int(np.abs(scene.time - moment).argmin()) for moment in moments]
+    shown = [scene.paths(sample, trail).reshape(-1, 2) for sample in samples]
+    corners = np.array([[np.nanmin(places, axis=0), np.nanmax(places, axis=0)] for places in shown])
+    half = np.ptp(corners, axis=1).max(axis=0) / 2  # one scale for all, each around its own middle
+    for panel, sample, middle in zip(axes, samples, corners.mean(axis=1), strict=True):
+        scene.frame(panel, np.array([middle - half, middle + half]))
         scene.draw(panel, sample, trail)
     return finish(axes, scene.key(axes), title)
 
@@ -198,13 +211,19 @@ def _layout(agents: int, modes: list[Edges], positions: Any) -> np.ndarray:
     springs.add_nodes_from(range(agents), shape="point")
     springs.add_edges_from((s, r) for edges in modes for s, r, _ in zip(*edges, strict=True) if s >= 0)
     springs.layout("sfdp")
-    return np.array([*(springs.get_node(agent).attr["pos"].split(",") for agent in range(agents)), (0, 0)], float)
+    return np.array(
+        [*(springs.get_node(agent).attr["pos"].split(",") for agent in range(agents)), (0, 0)], float
+    )
 
 
-def _draw_named(ax: Axes, places: np.ndarray, labels: Sequence[Any], colours: np.ndarray, edges: Edges) -> None:
+def _draw_named(
+    ax: Axes, places: np.ndarray, labels: Sequence[Any], colours: np.ndarray, edges: Edges
+) -> None:
     is_led = bool((edges.senders < 0).any())
     boxes = []
-    for place, name, colour in zip(places, [*labels, "leader"], [*colours, np.array([0, 0, 0, 1])], strict=True):
+    for place, name, colour in zip(
+        places, [*labels, "leader"], [*colours, np.array([0, 0, 0, 1])], strict=True
+    ):
         shape = "circle,pad=0.45" if len(str(name)) < 3 else "round,pad=0.45"
         ink = "black" if colour[:3] @ [0.3, 0.59, 0.11] > 0.45 else "white"
         box = {"boxstyle": shape, "facecolor": colour, "linewidth": 0}
@@ -216,12 +235,16 @@ def _draw_named(ax: Axes, places: np.ndarray, labels: Sequence[Any], colours: np
         tail, head, bend = places[sender], places[receiver], 0.15 * ((receiver, sender) in pairs)
         ends = {"patchA": boxes[sender], "patchB": boxes[receiver], "connectionstyle": f"arc3,rad={bend}"}
         # Above the names, whose boxes have no size until they are drawn.
-        ax.add_patch(FancyArrowPatch(tail, head, arrowstyle="-|>", mutation_scale=13, color="0.25", zorder=4, **ends))
+        ax.add_patch(
+            FancyArrowPatch(tail, head, arrowstyle="-|>", mutation_scale=13, color="0.25", zorder=4, **ends)
+        )
         if (edges.weights != 1).any():
             along = head - tail
             middle = tail + 0.42 * along + bend / 2 * np.array([along[1], -along[0]])
             paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            ax.text(*middle, f"{weight:.3g}", ha="center", va="center", fontsize="small", bbox=paper, zorder=5)
+            ax.text(
+                *middle, f"{weight:.3g}", ha="center", va="center", fontsize="small", bbox=paper, zorder=5
+            )
     ax.update_datalim(places)
     ax.margins(0.14)
     ax.autoscale_view()
