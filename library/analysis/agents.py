@@ -1,0 +1,70 @@
+"""One agent's linear model, apart from its team."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from covey.analysis.jacobian import Point
+from covey.analysis.linear import Linear
+from covey.analysis.sampling import Matrices, realise
+from covey.analysis.splitting import blocks, by_agent
+from covey.errors import ModelError
+
+
+def distinct(stack: np.ndarray, most: int | None = None) -> np.ndarray:
+    """The different matrices of a stack, or `most` of them, evenly from the smallest to the largest."""
+    sizes = np.abs(stack).max(axis=0, initial=0)
+    scaled = np.round(stack / np.where(sizes > 1e-13 * sizes.max(), sizes, np.inf), 11) + 0.0
+    found = stack[np.sort(np.unique(scaled.reshape(len(stack), -1), axis=0, return_index=True)[1])]
+    if most is None or len(found) <= most:
+        return found
+    order = np.argsort(np.linalg.norm(found.reshape(len(found), -1), axis=1))
+    return found[order[np.linspace(0, len(found) - 1, most).astype(int)]]
+
+
+def _apart(linear: Linear, wire: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each agent's own slopes, and which variable each of its first rows stands for."""
+    graph = linear.loop.graph
+    assert graph
+    i, j = linear.slopes.nonzero()
+    if (linear.owners < 0).any() or (linear.row_owners[i] != linear.owners[j]).any():
+        raise ModelError(f"the agents act on each other by more than {wire}, so they cannot be taken apart")
+    rows, columns = by_agent(linear.row_owners, graph.size), by_agent(linear.owners, graph.size)
+    return blocks(linear.slopes, rows, columns), linear.index[rows[0][rows[0] < len(linear.index)]]
+
+
+class Agents:
+    """Each kind of agent with its controller, closed by coupled = λ·error."""
+
+    def __init__(self, point: Point, most: int) -> None:
+        loop = point.loop
+        coupled = loop.entry("coupled")
+        if loop.nodes[coupled.path].held:
+            raise ModelError("the agents cannot be taken apart at a sampled coupling; sample the controller")
+        self.linear = Linear(point, [coupled], [loop.entry("error")], broken=True)
+        slopes, self.index = _apart(self.linear, "coupled")
+        slopes, size = distinct(slopes, most), len(self.index)
+        self.own, self.shared = slopes[:, :size, :size], slopes[:, :size, size:] @ slopes[:, size:, :size]
+
+    def closed(self, eigenvalues: Any) -> Matrices:
+        """A stack with the axes of `eigenvalues`, then one for the kinds of agent."""
+        slopes = self.own + np.asarray(eigenvalues)[..., None, None, None] * self.shared
+        return realise(slopes, self.linear.roles, self.index)
+
+
+def plant_models(point: Point, dt: float = 0.0) -> Matrices:
+    """Each agent's A and B from u, with its error as the state. It is sampled if the controller is."""
+    loop = point.loop
+    u = loop.entry("controller.u")
+    clock = loop.nodes[u.path].clock
+    linear = Linear(point, [u], [loop.entry("error")], broken=True, states=loop.plant_states())
+    slopes, index = _apart(linear, "the controller")
+    A, B, C, D, period = realise(slopes, linear.roles, index, clock.period if clock else dt)
+    if C.shape[-1] != C.shape[-2] or (np.linalg.cond(C) > 1e12).any():
+        raise ModelError(
+            f"state feedback needs an error that shows the plant's whole state, but an agent has "
+            f"{C.shape[-1]} states and its error {C.shape[-2]} entries"
+        )
+    return Matrices(C @ A @ np.linalg.inv(C), C @ B, C, D, period)

@@ -1,0 +1,117 @@
+"""Poles, and whether they are stable, marginal or unstable."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey.analysis.graphs import LARGEST_DENSE
+from covey.analysis.linear import Linear
+from covey.analysis.loop import Loop
+from covey.analysis.operating import locate
+from covey.analysis.report import Condition, Report, fact
+from covey.analysis.sampling import Matrices
+from covey.errors import ModelError
+
+ROUNDING = 1e-11  # a growth rate this small, relative to the fastest pole, counts as zero
+SCATTER = 1e-5  # how far rounding moves a pole that is repeated up to three times
+OUTCOMES = {"stable": "holds", "unstable": "fails", "marginal": "marginal", "unknown": "unknown"}
+AGREEMENT = "The poles of the common motion are left out, as the team has no leader."
+
+
+class Poles(NamedTuple):
+    """In the s-plane if `dt` is 0, and else in the z-plane."""
+
+    values: np.ndarray
+    dt: float
+
+    @classmethod
+    def of(cls, models: Iterable[Matrices]) -> Poles:
+        models = list(models)
+        return cls(np.concatenate([np.linalg.eigvals(model.A).ravel() for model in models]), models[0].dt)
+
+    @property
+    def s(self) -> np.ndarray:
+        values = self.values.astype(complex)
+        return np.log(np.where(values == 0, 1e-300, values)) / self.dt if self.dt else values
+
+    @property
+    def slowest(self) -> complex:
+        return complex(self.s[self.s.real.argmax()]) if self.values.size else complex(-np.inf)
+
+    @property
+    def scale(self) -> float:
+        return 1 / self.dt if self.dt else float(np.abs(self.values).max(initial=0))
+
+    @property
+    def excess(self) -> float:
+        """The growth rate beyond what rounding explains."""
+        return self.slowest.real - ROUNDING * self.scale
+
+    @property
+    def verdict(self) -> str:
+        growth, noise = self.slowest.real, ROUNDING * self.scale
+        if growth < -noise:
+            return "stable"
+        # Rounding scatters a repeated pole, but leaves the mean of the cluster in place.
+        cluster = self.s[np.abs(self.s - self.slowest) <= SCATTER * self.scale].real
+        return "marginal" if growth <= noise or abs(cluster.mean()) <= noise else "unstable"
+
+    def condition(self, where: str = "") -> Condition:
+        name = f"largest {'ln|z|/T' if self.dt else 'real part'} of a pole{where}"
+        return Condition(name, "< 0", self.slowest.real, OUTCOMES[self.verdict])
+
+
+def is_leaderless(loop: Loop) -> bool:
+    return bool(loop.is_team and loop.graph and not loop.graph.pinning.any())
+
+
+def disagreement(linear: Linear, limit: int = LARGEST_DENSE) -> list[Any]:
+    """The pieces of a loop, without the one for λ = 0 if the team has no leader."""
+    stacks = linear.stacks(limit)
+    if is_leaderless(linear.loop) and (values := stacks[0].eigenvalues) is not None and values[0] == 0:
+        return [stacks[0]._replace(matrices=stacks[0].matrices[1:], eigenvalues=values[1:])]
+    return stacks
+
+
+def deciding_poles(linear: Linear, limit: int = LARGEST_DENSE) -> Poles:
+    """The poles that decide stability. Without a leader, the team as a whole is free to drift."""
+    stacks = disagreement(linear, limit)
+    found = Poles.of(map(linear.realised, stacks))
+    if is_leaderless(linear.loop) and stacks[0].eigenvalues is None:
+        nearest = np.argsort(np.abs(found.s))[: np.count_nonzero(linear.owners == 0)]
+        drifting = nearest[np.abs(found.s[nearest]) <= SCATTER * found.scale]
+        found = found._replace(values=np.delete(found.values, drifting))
+    return found
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Stability(Report):
+    verdict: str
+    """"stable", "marginal" or "unstable"."""
+    growth: float
+    """The largest real part of a pole, in 1/s. Of a sampled loop, the largest ln|z|/T."""
+    poles: np.ndarray
+    """Those that were judged, the slowest first."""
+
+
+def stability(bd: Any, *, at: Any = None, **options: Any) -> Stability:
+    """Whether the linearised diagram is stable. `at` and the options are those of `linearize`."""
+    linear = Linear(locate(Loop(bd, **options), at))
+    if not linear.states:
+        raise ModelError("the diagram has no states, and so no poles")
+    found = deciding_poles(linear)
+    rows = found.condition(), fact("slowest pole", found.slowest), fact("poles", len(found.values))
+    notes = (AGREEMENT,) * is_leaderless(linear.loop)
+    ordered = found.values[np.argsort(-found.s.real, kind="stable")]
+    title = f"The linearised loop is {found.verdict}"
+    return Stability(title, rows, notes, found.verdict, found.slowest.real, ordered)
+
+
+def poles(bd: Any, *, at: Any = None, **options: Any) -> np.ndarray:
+    """All poles of `linearize(bd)`, without its dense matrices. A sampled diagram's lie in the z-plane."""
+    linear = Linear(locate(Loop(bd, **options), at))
+    return np.sort(Poles.of(map(linear.realised, linear.stacks())).values.astype(complex))
