@@ -1,12 +1,13 @@
 """From the agents' states to what each of them knows: its errors relative to those it hears."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
 
 from covey.block import FunctionBlock, SourceBlock
 from covey.component import Array, Component, Port
-from covey.graph import as_graph
+from covey.graph import Graph, SwitchingGraph, as_graph
 from covey.parameters import option, outer, parameter
 from covey.plant import plant_order
 
@@ -30,6 +31,30 @@ def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> 
 def _listed(labels: tuple[Any, ...]) -> str:
     names = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
     return f"agent{'s' * (len(labels) > 1)} {names}"
+
+
+def _require_agreement(graph: Graph, leaderless: bool, when: str) -> None:
+    if leaderless and len(graph.sources) > 1:
+        raise ValueError(
+            f"no agent reaches all others{when}: {_listed(graph.sources)} have no source in common. "
+            "Expected a spanning tree; pass allow_unreached=True to study this"
+        )
+    if not leaderless and graph.unreached:
+        raise ValueError(
+            f"the leader cannot reach {_listed(graph.unreached)}{when}. Expected a chain of edges "
+            "from a pinned agent to every other; pass allow_unreached=True to study this"
+        )
+
+
+def require_agreement_in(modes: Iterable[int], block: Component) -> None:
+    """Refuse a switching block whose loop needs the edges of a mode that never occurs."""
+    graph, coupling = block.outer("graph", None), block.outer("coupling", None)
+    allowed = getattr(coupling, "allow_unreached", block.outer("allow_unreached", coupling is None))
+    if graph is not None and not allowed:
+        modes = sorted(set(map(int, modes)))
+        visited = SwitchingGraph([graph.modes[mode] for mode in modes])
+        when = f", not even over time, as only the modes {modes} occur"
+        _require_agreement(visited, block.outer("leaderless", False), when)
 
 
 class FormationError(FunctionBlock):
@@ -76,23 +101,12 @@ class CouplingBlock(FunctionBlock):
     leaderless: bool = option(outer("leaderless", False), "the team agrees among itself, without a leader")
 
     def validate(self, duration: float) -> None:
-        graph = self.graph
-        when = " in any mode, not even over time" if len(graph.modes) > 1 else ""
-        if self.leaderless and graph.pinning.any():
-            pinned = tuple(label for label, b in zip(graph.labels, graph.pinning, strict=True) if b)
+        if self.leaderless and self.graph.pinning.any():
+            pinned = tuple(label for label, b in zip(self.graph.labels, self.graph.pinning, strict=True) if b)
             raise ValueError(f"there is no leader, but the graph pins {_listed(pinned)} to one")
-        if self.allow_unreached:
-            return
-        if self.leaderless and len(graph.sources) > 1:
-            raise ValueError(
-                f"no agent reaches all others{when}: {_listed(graph.sources)} have no source in common. "
-                "Expected a spanning tree; pass allow_unreached=True to study this"
-            )
-        if not self.leaderless and graph.unreached:
-            raise ValueError(
-                f"the leader cannot reach {_listed(graph.unreached)}{when}. Expected a chain of edges "
-                "from a pinned agent to every other; pass allow_unreached=True to study this"
-            )
+        if not self.allow_unreached:
+            when = " in any mode, not even over time" if len(self.graph.modes) > 1 else ""
+            _require_agreement(self.graph, self.leaderless, when)
 
 
 class GraphCoupling(CouplingBlock):

@@ -14,6 +14,7 @@ from covey.blocks.coupling import CouplingBlock
 from covey.component import Array, Port
 from covey.graph import Graph
 from covey.parameters import option, parameter
+from covey.plant import per_entry
 
 
 def on_links(value: Array, graph: Any) -> Array:
@@ -32,21 +33,15 @@ def on_links(value: Array, graph: Any) -> Array:
     return value[:, None]
 
 
-def _per_entry(value: Array, name: str, u: Array) -> Array:
-    if jnp.shape(value) not in ((), (1,), u.shape[1:], u.shape, (1, *u.shape[1:]), (*u.shape[:1], 1)):
-        raise ValueError(f"{name} must be a number, one per column, or one row per agent, not {value.shape}")
-    return value
-
-
 class MeasurementNoise(SampledBlock):
     """y = std·n, with n drawn from the standard normal for each entry of u and held for a sample."""
 
     inputs = {"u": "the signal that the noise is for"}
     outputs = {"y": "the noise"}
-    std: Array = parameter(description="a number, one per column, or one row per agent", at_least=0)
+    std: Array = parameter(description="a number, one per agent or one per column", at_least=0)
 
     def observe(self, u: Array, key: Array) -> Array:
-        return _per_entry(self.std, "std", u) * jax.random.normal(key, u.shape)
+        return per_entry(self.std, "std", u) * jax.random.normal(key, u.shape)
 
 
 class Quantiser(SampledBlock):
@@ -54,10 +49,10 @@ class Quantiser(SampledBlock):
 
     inputs = {"u": "any team signal"}
     outputs = {"y": "the rounded signal"}
-    quantum: Array = parameter(description="a number, one per column, or one row per agent", at_least=0)
+    quantum: Array = parameter(description="a number, one per agent or one per column", at_least=0)
 
     def observe(self, u: Array) -> Array:
-        quantum = _per_entry(self.quantum, "quantum", u)
+        quantum = per_entry(self.quantum, "quantum", u)
         return jnp.where(quantum > 0, quantum * jnp.round(u / jnp.where(quantum > 0, quantum, 1.0)), u)
 
 

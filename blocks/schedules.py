@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.block import SourceBlock
+from covey.blocks.coupling import require_agreement_in
 from covey.component import Array, Port
 from covey.parameters import parameter
 
@@ -11,7 +12,7 @@ from covey.parameters import parameter
 class ModeSchedule(SourceBlock):
     """mode = modes[i] from times[i] on. The solver stops exactly at each switch."""
 
-    outputs = {"mode": Port("which graph is in force, from 0", record=True, dtype=int)}
+    outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
     times: Array = parameter(description="when each mode begins, from 0 upwards", unit="s", ndim=1)
     modes: Array = parameter(
         None, "the mode from each time on; 0, 1, 2, ... in turn by default", ndim=1, at_least=0
@@ -23,16 +24,16 @@ class ModeSchedule(SourceBlock):
             raise ValueError(f"times must start at 0 and increase, got {self.times.tolist()!r:.60}")
         if self.repeat is not None and self.repeat <= self.times[-1]:
             raise ValueError(f"repeat must be later than the last time, {self.times[-1]:g} s")
-        if self.modes is None:
-            return
-        if len(self.modes) != len(self.times):
-            raise ValueError(f"expected one mode for each of {len(self.times)} times, got {len(self.modes)}")
         graph = self.outer("graph", None)
         count = np.inf if graph is None else len(graph.modes)
-        for mode in self.modes[(self.modes >= count) | (self.modes % 1 > 0)]:
+        modes = np.arange(len(self.times)) % count if self.modes is None else self.modes
+        if len(modes) != len(self.times):
+            raise ValueError(f"expected one mode for each of {len(self.times)} times, got {len(modes)}")
+        for mode in modes[(modes >= count) | (modes % 1 > 0)]:
             raise ValueError(
                 f"expected whole modes from 0, below the number of graphs ({count}), got {mode:g}"
             )
+        require_agreement_in(modes, self)
 
     def _times(self, since: Array) -> Array:
         """The schedule's times in the round that holds `since`, then the start of the next."""

@@ -111,6 +111,8 @@ def formation(
         bd.add(part, blocks.Split(), x=source)
         for name, port in zip(names, "pv", strict=True):
             bd.expose(name, f"{part}.{port}", dims, unit=f"{{{port}}}")
+    if switching is not None:
+        bd.expose("mode", "mode", (), description="which graph is in force, from 0", dtype=int)
     bd.expose("u", applied, ("agent", "axis"), unit="{u}")
     return bd
 

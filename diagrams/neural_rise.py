@@ -3,11 +3,17 @@
 from typing import Any
 
 from covey import blocks
+from covey.blocks.controllers import CONTROL, COUPLED, SHORTFALL
 from covey.blocks.three_layer import as_weights
-from covey.component import Array, Port
+from covey.component import Array
 from covey.diagram import Diagram
+from covey.diagrams.robust import wire_rise
+from covey.errors import unknown
 from covey.parameters import option, parameter
 from covey.subsystem import Subsystem
+
+PRESETS: dict[str, dict[str, Any]] = {"paper": {}}
+"""What each preset changes in the paper's values, which are the defaults."""
 
 
 class NeuralRise(Subsystem):
@@ -15,10 +21,13 @@ class NeuralRise(Subsystem):
 
     The network may be any block that gives `estimate` from some of `x`, `coupled`, `zeta` and
     `kappa`. With `network=None` this is RISE feedback with an adaptive gain.
+
+    `preset` names a set of values, which explicit arguments override. While an actuator's limit
+    cuts u, the integral is drawn back at the rate anti_windup·k2.
     """
 
-    inputs = {"coupled": "[e, δ] = H·error", "x": "the agents' states [p, v]"}
-    outputs = {"u": Port("control input", ("agent", "axis"))}
+    inputs = {"coupled": COUPLED, "x": "the agents' states [p, v]", "shortfall": SHORTFALL}
+    outputs = {"u": CONTROL}
     k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_agent=True)
     k2: Array = parameter(37.5, "gain of the integrals and of the tuning laws", "1/s", per_agent=True)
     k3: Array = parameter(380.0, "feedback gain", per_agent=True)
@@ -31,24 +40,23 @@ class NeuralRise(Subsystem):
         None, "the network's (V, Z, W) at the start; random by default", convert=as_weights
     )
     network: Any = option(blocks.ThreeLayerNetwork, "the block that estimates the dynamics, or None")
+    anti_windup: Array = blocks.ConsensusPID.anti_windup
+
+    def __init__(self, *args: Any, preset: str = "paper", **kwargs: Any) -> None:
+        if preset not in PRESETS:
+            raise unknown("preset", preset, PRESETS, self.title)
+        by_position = list(self.declared)[: len(args)]
+        values = {name: value for name, value in PRESETS[preset].items() if name not in by_position}
+        super().__init__(*args, **values | kwargs)
 
     def build(self, bd: Diagram) -> None:
         bd.add("filter", blocks.FilteredError())
         bd.add("adaptive_gain", blocks.AdaptiveGain())
         bd.offer(zeta="filter.zeta", kappa="adaptive_gain.kappa")
-        bd.add("proportional", blocks.TeamGain(self.k3 + self.k4), u="zeta")
-        bd.add("integral_gain", blocks.TeamGain(self.k2), u="proportional")
         bd.add("sign", blocks.TeamSign(), u="zeta")
         bd.add("robust", blocks.TeamProduct(), u1="kappa", u2="sign")
-        bd.add(
-            "integrand",
-            blocks.TeamSum("--" if self.network is None else "---"),
-            u1="integral_gain",
-            u2="robust",
-        )
+        terms = ["robust"]
         if self.network is not None:
             bd.add("network", self.network() if isinstance(self.network, type) else self.network)
-            bd.connect("network.estimate", "integrand.u3")
-        bd.add("integrator", blocks.TeamIntegrator(), u="integrand", start="proportional")  # so that u(0) = 0
-        bd.add("sum", blocks.TeamSum("+-"), u1="integrator", u2="proportional")
-        bd.connect("sum", "u")
+            terms.append("network.estimate")
+        wire_rise(bd, self.k3 + self.k4, self.k2, self.anti_windup, *terms)

@@ -21,6 +21,25 @@ def as_function(value: Any, where: str) -> Any:
     return value
 
 
+def per_entry(value: Array, name: str, signal: Array) -> Array:
+    """A setting ready to broadcast against a team signal: a number, one per agent, one per column, or a table."""
+    shape, full = jnp.shape(value), jnp.shape(signal)
+    if jnp.size(value) == 1:
+        return value.reshape(())
+    if len(full) == 2 and shape == full[:1]:
+        if full[0] == full[1]:
+            raise ValueError(
+                f"{name} is ambiguous with {full[0]} agents and as many columns; give a row [[a, b]] "
+                "for one value per column, or a column [[a], [b]] for one per agent"
+            )
+        return value[:, None]
+    if shape not in (full, full[1:], (1, *full[1:]), (*full[:1], 1)):
+        raise ValueError(
+            f"{name} must be a number, one per agent, one per column or a table of shape {full}, not {shape}"
+        )
+    return value
+
+
 class AgentsBlock(ContinuousBlock):
     """A team of agents with any states, whose output holds their positions and then the rates of those."""
 

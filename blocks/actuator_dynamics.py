@@ -1,4 +1,4 @@
-"""Between the controller and the plant."""
+"""Actuators with a state, and the signal that anti-windup needs."""
 
 import jax.numpy as jnp
 import numpy as np
@@ -6,12 +6,13 @@ import numpy as np
 from covey.block import ContinuousBlock, FunctionBlock
 from covey.component import Array, Port
 from covey.parameters import parameter
+from covey.plant import per_entry
 
 
 class Actuator(ContinuousBlock):
     """ẏ = clip((clip(u, ±limit) − y)/lag, ±rate): a saturation, a lag and a rate limit.
 
-    Each setting is a number, one per axis, or one row per agent.
+    Each setting is a number, one per axis, one per agent, or a table.
     """
 
     inputs = {"u": "the command"}
@@ -23,12 +24,7 @@ class Actuator(ContinuousBlock):
     y0: Array = parameter(0.0, "the applied input at the start")
 
     def _each(self, name: str, u: Array) -> Array:
-        value = self.settings[name]
-        return (
-            value
-            if jnp.ndim(u) != 2 or jnp.shape(value) == (len(u), 1)
-            else self.rows(value, name, u.shape[1])
-        )
+        return per_entry(self.settings[name], name, u)
 
     def _target(self, u: Array) -> Array:
         return jnp.clip(u, -self._each("limit", u), self._each("limit", u))
