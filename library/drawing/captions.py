@@ -39,16 +39,20 @@ def formula(value: Any, is_operand: bool = False) -> str:
     return f"{np.asarray(value).item():.4g}".replace("-", "−") if is_number else "K"
 
 
-def timing(clock: Clock | Every | None) -> str:
+def timing(clock: Clock | Every) -> str:
     if isinstance(clock, Every):
         return "every sample" if clock.samples == 1 else f"every {clock.samples} samples"
-    return f"every {clock.period:g} s" if clock else ""
+    return f"every {clock.period:g} s"
 
 
 def _equation(part: Any) -> list[str]:
     """The equation that opens a block's docstring, if it is short."""
     text = inspect.cleandoc(type(part).__doc__ or "").partition("\n")[0].rstrip(".")
     return [text] if isinstance(part, Component) and " = " in text and len(text) <= LONGEST_EQUATION else []
+
+
+def is_plain_box(part: Any) -> bool:
+    return type(part).__name__ not in (*SUMS, *PRODUCTS, *GAINS, *ICONS) and part.blockclass != "subsystem"
 
 
 def symbol_for(

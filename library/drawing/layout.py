@@ -2,21 +2,20 @@
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-import networkx as nx
 import numpy as np
-import pygraphviz
 from scipy import optimize, sparse
 
+from covey.drawing.ordering import forward, layered
 from covey.drawing.pen import FAINT, SMALL, Pen, Point, width_of
 from covey.drawing.routing import TRACK, Channel
-from covey.drawing.symbols import Junction, Symbol, Waypoint
+from covey.drawing.symbols import ROW, Box, Junction, Symbol, Waypoint
 
 Pin: TypeAlias = tuple[Hashable, str]
 """A symbol's key and one of its ports."""
-GAP = 13.0  # between the symbols of a column
+GAP = ROW  # between the symbols of a column, so that wires side by side meet ports side by side
 LEAD = 12.0  # of wire before an input, for its arrowhead
 
 
@@ -35,32 +34,6 @@ class Span(NamedTuple):
     right: list[Pin]
 
 
-def _dot(
-    nodes: Iterable[Hashable], edges: Iterable[tuple], **ranks: Collection[Hashable]
-) -> dict[Hashable, Point]:
-    """Where Graphviz's layered layout puts each node."""
-    numbers = {node: number for number, node in enumerate(nodes)}
-    graph = pygraphviz.AGraph(directed=True, rankdir="LR", splines="none", mclimit=4)
-    graph.add_nodes_from(numbers.values(), shape="point", label="")
-    graph.add_edges_from((numbers[tail], numbers[head]) for tail, head in edges)
-    for rank, members in ranks.items():
-        graph.add_subgraph([numbers[node] for node in members], name=rank, rank=rank)
-    graph.layout("dot")
-    places = (graph.get_node(number).attr["pos"].split(",") for number in numbers.values())
-    return {node: (float(x), float(y)) for node, (x, y) in zip(numbers, places, strict=True)}
-
-
-def _forward_edges(keys: Sequence[Hashable], nets: Sequence[Net]) -> list[tuple]:
-    """The wires without those that close a loop. A loop closes after its plant, where it has one."""
-    graph = nx.DiGraph()
-    graph.add_nodes_from(keys)
-    graph.add_edges_from((net.source[0], key) for net in nets for key, _ in net.targets)
-    if "plant" in graph:
-        graph.remove_edges_from([("plant", key) for key in nx.ancestors(graph, "plant")])
-    finished = {key: order for order, key in enumerate(nx.dfs_postorder_nodes(graph))}
-    return [(tail, head) for tail, head in graph.edges if finished[tail] > finished[head]]
-
-
 class Layout:
     """`first` and `last` are the keys of symbols that get the outermost columns to themselves."""
 
@@ -72,7 +45,9 @@ class Layout:
         last: Collection[Hashable] = (),
     ) -> None:
         self.symbols, self.nets = dict(symbols), nets
-        places = _dot(symbols, _forward_edges([*symbols], nets), source=first, sink=last)
+        wires = [(net.source[0], key) for net in nets for key, _ in net.targets]
+        sums = [key for key, symbol in symbols.items() if isinstance(symbol, Junction)]
+        places = layered(symbols, forward(symbols, wires, sums).edges, source=first, sink=last)
         ranks = sorted({x for x, _ in places.values()})
         self.column = {key: ranks.index(x) for key, (x, _) in places.items()}
         self.spans: dict[tuple[int, int], Span] = defaultdict(lambda: Span([], []))
@@ -104,7 +79,7 @@ class Layout:
         edges = [(key, ("span", at)) for at, span in self.spans.items() for key, _ in span.left]
         edges += [(("span", at), key) for at, span in self.spans.items() for key, _ in span.right]
         nodes = [*self.symbols, *(("span", at) for at in self.spans)]
-        level = {node: y for node, (_, y) in _dot(nodes, edges).items()}
+        level = {node: y for node, (_, y) in layered(nodes, edges).items()}
         columns = [[key for key in self.symbols if self.column[key] == column] for column in range(count)]
         if (
             sum(
@@ -145,7 +120,8 @@ class Layout:
                         ({index[a]: sign, index[b]: -sign, len(costs): -1}, sign * (level_b - level_a))
                     )
                 turns = self.column[a] == self.column[b] or (isinstance(symbols[b], Junction) and level_b)
-                costs.append(0.2 if turns else (1.5, 1, 8)[passing])
+                is_aside = isinstance(symbols[a], Box) and not symbols[a].inputs  # the main path goes first
+                costs.append(0.2 if turns else 0.7 if is_aside else (1.5, 1, 8)[passing])
         matrix = sparse.dok_array((len(rows), len(costs)))
         for row, (entries, _) in enumerate(rows):
             matrix[row, [*entries]] = [*entries.values()]

@@ -1,7 +1,9 @@
 """From a diagram's wiring to its drawing."""
 
+import textwrap
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import bdsim
@@ -9,22 +11,26 @@ import jax
 
 from covey.component import Every
 from covey.drawing.captions import symbol_for, timing
+from covey.drawing.contents import Contents
+from covey.drawing.frames import Frame, Passage
 from covey.drawing.layout import Layout, Net, Pin
-from covey.drawing.pen import FAINT, SMALL, Pen, Point, width_of
+from covey.drawing.pen import Pen
 from covey.drawing.symbols import Symbol, Terminal
 from covey.engine.binding import as_arrays
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source, join
 from covey.errors import ModelError, unknown
 from covey.files import PathLike
-from covey.wiring import BOUNDARY, End, Same, Wiring, default, ports
-
-MOST_BLOCKS = 500  # on one level
-RECORDERS = ("Split",)  # left out where they feed no block
+from covey.wiring import End, Same, Wiring, default, ports
 
 
 def draw(
-    diagram: Any, path: PathLike | None = None, *, opened: bool | Iterable[str] = False, shapes: bool = True
+    diagram: Any,
+    path: PathLike | None = None,
+    *,
+    opened: bool | Iterable[str] = False,
+    shapes: bool = True,
+    all_wires: bool = False,
 ) -> str | None:
     """Draw a diagram or a subsystem, ours or bdsim's, from left to right.
 
@@ -33,6 +39,8 @@ def draw(
         path: a .svg, .png or .pdf file. Without one, the SVG text is returned.
         opened: the subsystems whose insides show: True for all, or their paths.
         shapes: write each array signal's shape on its wire, where the diagram fixes it.
+        all_wires: on a busy level, a signal that many blocks read under its own name is wired to the
+            first of them, and listed below the others. This draws those wires too.
     """
     wiring = Wiring.of(diagram) if isinstance(diagram, bdsim.BlockDiagram) else Wiring.inside(diagram)
     if wiring is None:
@@ -45,7 +53,7 @@ def draw(
     )
     for name in set(chosen) - set(known):
         raise unknown("subsystem", name, known, "opened")
-    layout = _Drafter(chosen, _shapes(diagram) if shapes else {}).level(wiring, "", Terminal)
+    layout = _Drafter(chosen, _shapes(diagram) if shapes else {}, all_wires).level(wiring)
     layout.paint(pen := Pen(layout.width, layout.height), 0, 0)
     return pen.finish(path)
 
@@ -80,108 +88,44 @@ def _shapes(drawn: Any) -> dict[str, tuple[int, ...]]:
     }
 
 
+@dataclass
 class _Drafter:
-    def __init__(self, opened: Sequence[str], shapes: dict[str, tuple[int, ...]]) -> None:
-        self.opened, self.shapes = opened, shapes
+    opened: Sequence[str]
+    shapes: dict[str, tuple[int, ...]]
+    all_wires: bool
 
-    def level(self, wiring: Wiring, at: str, terminal: Callable[..., Symbol]) -> Layout:
+    def level(self, wiring: Wiring, at: str = "") -> Layout:
         """One level of the hierarchy. Its own ports have the keys ("in", name) and ("out", name)."""
-        if len(wiring.parts) > MOST_BLOCKS:
-            raise ModelError(
-                f"a drawing takes {MOST_BLOCKS} blocks on a level, got {len(wiring.parts)}; use subsystems"
-            )
-        feeds = _feeds(wiring)
-        first = {("in", port): terminal(port, [], [port]) for port in wiring.inputs}
-        last = {("out", port): terminal(port, [port], []) for port in wiring.outputs}
-        symbols: dict[Hashable, Symbol] = {**first}  # type: ignore[dict-item]
-        for name in _shown(wiring, feeds):
-            symbols[name] = self._symbol(wiring, name, join(at, name), feeds)
-        symbols.update(last)  # type: ignore[arg-type]
+        contents, terminal = Contents(wiring, self.all_wires), Passage if at else Terminal
+        first: dict[Hashable, Symbol] = {("in", port): terminal(port, [], [port]) for port in wiring.inputs}
+        last: dict[Hashable, Symbol] = {("out", port): terminal(port, [port], []) for port in wiring.outputs}
+        blocks = {name: self._symbol(contents, name, join(at, name)) for name in contents.blocks}
         targets: dict[End, list[Pin]] = defaultdict(list)
-        for (name, port), source in feeds.items():
-            if (key := name or ("out", port)) in symbols:
-                targets[source].append((key, port))
-        nets = [
-            Net(
-                (name or ("in", port), port),
-                pins,
-                "×".join(map(str, self.shapes.get(join(at, name, port), ()))),
-            )
-            for (name, port), pins in targets.items()
-        ]
-        return Layout(symbols, nets, first, last)
+        for (name, port), source in contents.feeds.items():
+            targets[source].append((name or ("out", port), port))
+        nets = []
+        for (name, port), pins in targets.items():
+            shape = self.shapes.get(join(at, name, port), ()) if name or not at else ()
+            nets.append(Net((name or ("in", port), port), pins, "×".join(map(str, shape))))
+        return Layout(first | blocks | last, nets, first, last)
 
-    def _symbol(self, wiring: Wiring, name: str, path: str, feeds: dict[End, End]) -> Symbol:
+    def _symbol(self, contents: Contents, name: str, path: str) -> Symbol:
+        wiring, feeds, unwired = contents.wiring, contents.feeds, contents.by_name[name]
         part, entry = wiring.part(name), wiring.parts[name]
         clock = getattr(part, "settings", {}).get("clock") or wiring.clocks.get(name)
         clock = clock or (Every() if getattr(part, "always_sampled", False) else None)
-        notes = [name, f"same as {entry.sibling}" if isinstance(entry, Same) else "", timing(clock)]
+        notes = [f"same as {entry.sibling}"] if isinstance(entry, Same) else []
+        notes += [timing(clock)] if clock else []
         inner = Wiring.inside(part)
         if inner and any(f"{opened}.".startswith(f"{path}.") for opened in self.opened):
-            title = ", ".join(filter(None, [f"{name}: {type(part).__name__}", *notes[1:]]))
-            return _Opened(self.level(inner, path, _Passage), title, inner)
-        inputs = [p for p in ports(part, "inputs") if (name, p) in feeds or default(part, p) is None]
-        outputs = [p for p in ports(part, "outputs") if (name, p) in feeds.values()] or ports(part, "outputs")
+            return Frame(
+                self.level(inner, path), ", ".join([f"{name}: {type(part).__name__}", *notes]), inner
+            )
+        notes += textwrap.wrap(f"also reads {', '.join(unwired)}", 24) if unwired else []
+        needed = [
+            port for port in ports(part, "inputs") if default(part, port) is None and port not in unwired
+        ]
+        inputs = [port for port in ports(part, "inputs") if (name, port) in feeds or port in needed]
+        outputs = [port for port in ports(part, "outputs") if (name, port) in feeds.values()]
         unfed = [port for port in inputs if (name, port) not in feeds]
-        return symbol_for(part, "\n".join(filter(None, notes)), inputs, outputs, unfed)
-
-
-def _feeds(wiring: Wiring) -> dict[End, End]:
-    """The output that feeds each wired input. One that names a block yet to be added is left open."""
-    inputs = [(name, port) for name in wiring.parts for port in ports(wiring.part(name), "inputs")]
-    feeds = {}
-    for end in [*inputs, *((BOUNDARY, port) for port in wiring.outputs)]:
-        try:
-            feeds |= {end: source} if (source := wiring.feeder(*end)) else {}
-        except ModelError:
-            continue
-    return feeds
-
-
-def _shown(wiring: Wiring, feeds: dict[End, End]) -> list[str]:
-    feeding = {name for name, _ in feeds.values()}
-    shown = [
-        name for name in wiring.parts if name in feeding or type(wiring.part(name)).__name__ not in RECORDERS
-    ]
-    return shown or list(wiring.parts)
-
-
-class _Passage(Symbol):
-    """Where a wire crosses the frame of an opened subsystem, with the port's name above it."""
-
-    def __init__(self, name: str, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        super().__init__(inputs, outputs)
-        self.name, self.body = name, (width_of(name, SMALL) + 6, 18)
-
-    def enter(self, pen: Pen, start: Point, port: str, x: float, y: float) -> None:
-        pen.line(start, (x, y))
-
-    def paint(self, pen: Pen, x: float, y: float) -> None:
-        pen.text(x, y - 5.5, self.name, SMALL, color=FAINT)
-
-
-class _Opened(Symbol):
-    """A subsystem as a frame around its inside, which has fixed the heights of its ports."""
-
-    PAD, HEAD = 6.0, 20.0
-
-    def __init__(self, layout: Layout, title: str, wiring: Wiring) -> None:
-        self.layout, self.title, self.caption = layout, title, []
-        self.body = max(layout.width, width_of(title)) + 2 * self.PAD, layout.height + self.HEAD + self.PAD
-        self._top = self.HEAD - self.body[1] / 2
-        self.inputs = {port: self._top + layout.y["in", port] for port in wiring.inputs}
-        self.outputs = {port: self._top + layout.y["out", port] for port in wiring.outputs}
-
-    def arrange(self, inputs: Sequence[str], outputs: Sequence[str]) -> None:
-        pass
-
-    def paint(self, pen: Pen, x: float, y: float) -> None:
-        left, inside = x - self.body[0] / 2, self.layout
-        self._outline(pen, x, y, "#fffcf5", linestyle="--", edgecolor=FAINT)
-        pen.text(left + self.PAD, y + self._top - 10, self.title, ha="left")
-        inside.paint(pen, left + self.PAD, y + self._top)
-        for port, level in self.inputs.items():
-            end = inside.x["in", port] + inside.symbols["in", port].body[0] / 2
-            pen.line((left, y + level), (left + self.PAD + end, y + level))
-        for port, level in self.outputs.items():
-            pen.line((left + self.PAD + inside.x["out", port], y + level), (left + self.body[0], y + level))
+        return symbol_for(part, "\n".join([name, *notes]), inputs, outputs or ports(part, "outputs"), unfed)

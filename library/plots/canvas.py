@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from covey.errors import ModelError
 from covey.files import PathLike, suffix_of, writing
@@ -33,7 +34,7 @@ class Sheet(Figure):
 def panels(rows: int = 1, columns: int = 1, height: float | None = None, **shared: Any) -> np.ndarray:
     """A new figure's axes, as a (rows, columns) array. `height` is a row's, in inches."""
     height = height or (2.8 if rows == 1 else 1.7)
-    figure = Sheet((WIDTH, 0.8 + rows * height), layout="constrained")
+    figure = Sheet((WIDTH, 0.8 + rows * height), layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
     return figure.subplots(rows, columns, squeeze=False, **shared)
 
 
