@@ -44,6 +44,7 @@ class ExpectedCost(PredictorBlock):
     """
 
     states = {"gains": "the last candidates", "P": "their cost matrices, which serve until they change"}
+    hot = True
 
     def validate(self, duration: float) -> None:
         size = (self.agents or 1) * len(getattr(self.plant, "A", ()))
@@ -88,7 +89,7 @@ class ExpectedCost(PredictorBlock):
 
         def earlier(steps: Array, P: Array) -> Array:
             Fk = F + drift[horizon - 1 - steps, :, None] * np.eye(F.shape[1])[-1] if now.motion.ndim else F
-            expected = product(chances, P.reshape(len(P), -1)).reshape(P.shape)
+            expected = sum(chances[:, j, None, None] * P[j] for j in range(len(P)))
             return W + product(Fk.mT, product(expected, Fk))
 
         P = jax.lax.fori_loop(0, horizon, earlier, end) - last
