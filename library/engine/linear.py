@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import os
 
 from covey.component import Array
-from covey.engine.ode import Ode
+from covey.engine.ode import SMALL, Ode
 
 Rates = Callable[[Array, Array], Array]
 Solve = Callable[[Array], Array]
 
-SMALL = 64  # up to here an explicit inverse, compiled into the loop, beats calling LAPACK
 MAX_AGE = int(os.environ.get("AGE", 4))  # steps for which one matrix may serve
 DRIFT = float(
     os.environ.get("DRIFT", 0.02)
@@ -46,7 +45,7 @@ def invert(matrix: Array) -> Array:
     return jax.lax.fori_loop(0, size, eliminate, pivot(0, matrix / diagonal))[0] / diagonal[:, None]
 
 
-def _finite(slopes: Array) -> Array:
+def finite(slopes: Array) -> Array:
     """Any matrix will do, so an infinite slope, such as that of √x at 0, counts as none."""
     return jnp.where(jnp.isfinite(slopes), slopes, 0.0)
 
@@ -84,16 +83,12 @@ class Dense:
         def renew() -> Factored:
             identity = jnp.eye(self.size)
             columns = jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity)
-            return Factored(self._factorise(identity - step * _finite(columns)), step, jnp.zeros((), int))
+            return Factored(self._factorise(identity - step * finite(columns)), step, jnp.zeros((), int))
 
         stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
         new = jax.lax.cond(stale, renew, lambda: old)
         return (
             new._replace(age=new.age + 1),
             lambda rhs: self._solve(new.factors, rhs),
-            _finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
+            finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
         )
-
-
-def linear_solver(ode: Ode) -> Dense:
-    return Dense(ode.size)

@@ -22,7 +22,7 @@ Arrays: TypeAlias = dict[str, tuple[Array, ...]]
 """The states or the outputs of each block, by path."""
 
 RTOL, ATOL = 1e-6, 1e-9
-LAYER = 3.0  # a boundary layer's width in tolerances: any thinner and the solver steps across it
+LAYER = 1.0  # a boundary layer's width in tolerances: any thinner and the solver steps across it
 
 
 class Memory(NamedTuple):
@@ -62,7 +62,7 @@ class Model:
         atol: Array = ATOL,
     ) -> None:
         self.netlist, self.nodes, self.rtol, self.atol = netlist, netlist.nodes, rtol, atol
-        binder = Binder(netlist, values)
+        self.values, binder = values, Binder(netlist, values)
         self.blocks: dict[str, Component] = {path: binder.bind(node) for path, node in self.nodes.items()}
         # A key per path, so that adding a block leaves the draws of the others as they were.
         self.keys = {

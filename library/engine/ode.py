@@ -14,6 +14,9 @@ import numpy as np
 from covey.component import Array, row_sums
 from covey.engine.model import Arrays, Memory, Model
 
+SMALL = 64  # stiff states for which an explicit inverse is the fastest solve
+OUTLIER = 30  # the tolerances by which one agent of a large team may be off in a step
+
 State = list[Array]
 """All stiff states as one vector, then each slow state as it is."""
 
@@ -35,6 +38,14 @@ class Ode:
         self.slow = [path for path in self.shapes if model.blocks[path].slow]
         self.stiff = [path for path in self.shapes if path not in self.slow]
         self.size = sum(math.prod(shape) for path in self.stiff for shape in self.shapes[path])
+        graph = model.netlist.graph
+        self.agents = graph.size if graph and self.size > SMALL else None
+        # A large team's states lead the vector, as one matrix with a column for each agent.
+        states = [
+            (path, index, shape) for path in self.stiff for index, shape in enumerate(self.shapes[path])
+        ]
+        self.order = sorted(states, key=lambda state: not self._per_agent(state[2]))
+        self.team_size = sum(math.prod(shape) for _, _, shape in states if self._per_agent(shape))
         # Jitted, so that the stages of a step share one trace.
         self.rates = jax.jit(self._rates)
         self.stiff_rates = jax.jit(self._stiff_rates)
@@ -42,10 +53,15 @@ class Ode:
     def pack(self, x: Arrays) -> State:
         return [self._vector(x), *(state for path in self.slow for state in x[path])]
 
+    def _per_agent(self, shape: tuple[int, ...]) -> bool:
+        return shape[:1] == (self.agents,)
+
     def _vector(self, x: Arrays) -> Array:
-        return jnp.concatenate(
-            [jnp.zeros(0), *(jnp.ravel(state) for path in self.stiff for state in x[path])]
-        )
+        states = [
+            x[path][index].T if self._per_agent(shape) else x[path][index]
+            for path, index, shape in self.order
+        ]
+        return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, states)])
 
     def unpack(self, y: State) -> Arrays:
         slow = iter(y[1:])
@@ -53,24 +69,35 @@ class Ode:
 
     def split(self, vector: Array) -> Arrays:
         """The stiff states in their own shapes."""
-        x, start = {}, 0
-        for path in self.stiff:
-            states = []
-            for shape in self.shapes[path]:
-                states.append(vector[start : start + math.prod(shape)].reshape(shape))
-                start += math.prod(shape)
-            x[path] = tuple(states)
-        return x
+        states, start = {}, 0
+        for path, index, shape in self.order:
+            piece = vector[start : (start := start + math.prod(shape))]
+            states[path, index] = (
+                piece.reshape(shape[::-1]).T if self._per_agent(shape) else piece.reshape(shape)
+            )
+        return {path: tuple(states[path, i] for i in range(len(self.shapes[path]))) for path in self.stiff}
 
-    def owners(self) -> tuple[np.ndarray, np.ndarray]:
-        """The number of the block that owns each entry of the stiff vector, and each slow state."""
+    def sizes(self, ratios: State) -> Array:
+        """How large errors are, given in tolerances: one figure for each stiff entry and each slow state.
+
+        One RMS over everything would let thousands of quiet weights hide the error of the rest. Only
+        across a large team is an RMS taken, or each agent's every switch would shorten the step of all.
+        """
+        squares = [jnp.atleast_1d(ratio**2) for ratio in ratios]
+        stiff, team = squares[0], []
+        if self.agents:
+            rows, stiff = stiff[: self.team_size].reshape(-1, self.agents), stiff[self.team_size :]
+            team = [jnp.maximum(row_sums(rows) / self.agents, rows.max(axis=1) / OUTLIER**2)]
+        slow = [row_sums(square).max(keepdims=True) * len(square) / square.size for square in squares[1:]]
+        return jnp.sqrt(jnp.concatenate([*team, stiff, *slow]))
+
+    def owner(self, entry: Array) -> Array:
+        """The number of the block behind one of the `sizes`."""
         number = {path: index for index, path in enumerate(self.model.nodes)}
-        sizes = [sum(map(math.prod, self.shapes[path])) for path in self.stiff]
-        slow = [number[path] for path in self.slow for _ in self.shapes[path]]
-        return np.repeat(np.array([number[path] for path in self.stiff], int), sizes), np.array(slow, int)
-
-    def slow_outputs(self, t: Array, y: State, memory: Memory) -> Arrays:
-        return self.rates(t, y, memory)[1]
+        spans = [(path, math.prod(shape[self._per_agent(shape) :])) for path, _, shape in self.order]
+        spans += [(path, 1) for path in self.slow for _ in self.shapes[path]]
+        ends = np.cumsum([size for _, size in spans])
+        return jnp.array([number[path] for path, _ in spans])[(entry >= ends[:-1]).sum()]
 
     def _rates(self, t: Array, y: State, memory: Memory) -> tuple[State, Arrays]:
         """dy/dt, and the outputs of the slow blocks."""
@@ -82,16 +109,6 @@ class Ode:
         return self._vector(self.model.flow(t, self.split(stiff), memory, self.stiff, slow_outputs)[0])
 
 
-def scaled_errors(error: State, tolerance: State) -> Array:
-    """The error in tolerances: of each stiff entry, then of each slow state for its worst agent.
-
-    One RMS over everything would let thousands of quiet weights, or agents, hide the error of the rest.
-    """
-    ratios = [(e / scale) ** 2 for e, scale in zip(error, tolerance, strict=True)]
-    slow = [row_sums(jnp.atleast_1d(r)).max() * (len(r) / r.size if r.ndim else 1) for r in ratios[1:]]
-    return jnp.sqrt(jnp.concatenate([ratios[0], jnp.array(slow, float)]))
-
-
 class Attempt(NamedTuple):
     """One step, before it is accepted or rejected."""
 
@@ -100,16 +117,28 @@ class Attempt(NamedTuple):
     at: Callable[[Array], State]
     """The state at a time within the step."""
     workspace: Any
+    """What the solver keeps for its next step."""
+    scratch: Any
+    """Memory that it uses again, whatever is in it."""
 
 
 class Solver(Protocol):
     order: float
     """The error estimate goes as the step to this power."""
 
-    def workspace(self, y: State, memory: Memory) -> Any: ...
+    def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
+        """The first workspace and scratch."""
 
     def attempt(
-        self, t: Array, t1: Array, y: State, memory: Memory, workspace: Any, tolerance: State, fresh: Array
+        self,
+        t: Array,
+        t1: Array,
+        y: State,
+        memory: Memory,
+        workspace: Any,
+        scratch: Any,
+        tolerance: State,
+        rejected: Array,
+        jumped: Array,
     ) -> Attempt:
-        """Step from t to t1. `fresh` says that the last step was rejected, or that an event came since."""
-        ...
+        """Step from t to t1, after a step that was `rejected`, or after an event that made the rates jump."""

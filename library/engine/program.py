@@ -114,6 +114,6 @@ def compile_for_speed(lowered: Any, once: bool = False) -> Any:
 
 
 def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
-    shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.h, carry.y, carry.memory)]
+    shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.event, carry.y, carry.memory)]
     length = min(BUFFER_SAMPLES, max(4, BUFFER_VALUES // max(1, sum(map(math.prod, shapes)))))
     return [jnp.zeros((length, *shape)) for shape in shapes]

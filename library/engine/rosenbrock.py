@@ -6,7 +6,6 @@ states and may be a few steps old; for the slow states it is zero, which steps t
 
 from __future__ import annotations
 
-import os
 from typing import Any, NamedTuple
 
 import jax
@@ -14,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.component import Array
-from covey.engine.linear import linear_solver
+from covey.engine.krylov import Krylov
+from covey.engine.linear import Dense
 from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State
 
@@ -58,32 +58,39 @@ class Workspace(NamedTuple):
     matrix: Any
     slow_outputs: Arrays
     """At the end of the last step. They only enter the matrix, so they need not be exact."""
-    stages: State
-    """For each part of the state, its rate at each stage."""
 
 
 class Rosenbrock:
     order = 3.0
 
     def __init__(self, ode: Ode) -> None:
-        self.ode, self.linear = ode, linear_solver(ode)
+        self.ode, self.linear = ode, Krylov(ode) if Krylov.suits(ode) else Dense(ode.size)
 
-    def workspace(self, y: State, memory: Memory) -> Workspace:
-        slow_outputs = self.ode.slow_outputs(jnp.zeros(()), y, memory)
-        return Workspace(
-            self.linear.workspace(), slow_outputs, [jnp.zeros((len(B), *part.shape)) for part in y]
-        )
+    def prepare(self, y: State, memory: Memory) -> tuple[Workspace, State]:
+        slow_outputs = self.ode.rates(jnp.zeros(()), y, memory)[1]
+        return Workspace(self.linear.workspace(), slow_outputs), [
+            jnp.zeros((len(B), *part.shape)) for part in y
+        ]
 
     def attempt(
-        self, t: Array, t1: Array, y: State, memory: Memory, old: Workspace, tolerance: State, fresh: Array
+        self,
+        t: Array,
+        t1: Array,
+        y: State,
+        memory: Memory,
+        workspace: Any,
+        scratch: Any,
+        tolerance: State,
+        rejected: Array,
+        jumped: Array,
     ) -> Attempt:
         h = t1 - t
 
         def stiff_rates(t: Array, z: Array) -> Array:
-            return self.ode.stiff_rates(t, z, old.slow_outputs, memory)
+            return self.ode.stiff_rates(t, z, workspace.slow_outputs, memory)
 
         matrix, solve, drift = self.linear.prepare(
-            old.matrix, stiff_rates, t, y[0], h * GAMMA, tolerance[0], fresh
+            workspace.matrix, stiff_rates, t, y[0], h * GAMMA, tolerance[0], rejected
         )
 
         def advanced(weights: Array, stages: State) -> State:
@@ -105,19 +112,18 @@ class Rosenbrock:
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
         stages, slow_outputs, rate0 = jax.lax.fori_loop(
-            0, len(B), stage, (old.stages, old.slow_outputs, y[0])
+            0, len(B), stage, (scratch, workspace.slow_outputs, y[0])
         )
         y1 = advanced(B, stages)
         error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
-        if not os.environ.get("NODEF"):
-            defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance[0])
-            error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
+        defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance[0])
+        error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
 
         def at(time: Array) -> State:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
             return advanced(theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, stages))
+        return Attempt(y1, error, at, Workspace(matrix, slow_outputs), stages)
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array

@@ -39,11 +39,22 @@ class Diffrax:
         self.solver = getattr(diffrax, name)(**newton)
         self.order = float(self.solver.error_order(self.term))
 
-    def workspace(self, y: State, memory: Memory) -> Any:
-        return self.solver.init(self.term, 0.0, 1.0, y, memory)
+    def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
+        return self.solver.init(self.term, 0.0, 1.0, y, memory), ()
 
     def attempt(
-        self, t: Array, t1: Array, y: State, memory: Memory, workspace: Any, tolerance: State, fresh: Array
+        self,
+        t: Array,
+        t1: Array,
+        y: State,
+        memory: Memory,
+        workspace: Any,
+        scratch: Any,
+        tolerance: State,
+        rejected: Array,
+        jumped: Array,
     ) -> Attempt:
-        y1, error, dense, workspace, _ = self.solver.step(self.term, t, t1, y, memory, workspace, fresh)
-        return Attempt(y1, error, self.solver.interpolation_cls(t0=t, t1=t1, **dense).evaluate, workspace)
+        y1, error, dense, workspace, _ = self.solver.step(
+            self.term, t, t1, y, memory, workspace, rejected | jumped
+        )
+        return Attempt(y1, error, self.solver.interpolation_cls(t0=t, t1=t1, **dense).evaluate, workspace, ())

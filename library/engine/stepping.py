@@ -1,0 +1,81 @@
+"""Adaptive steps: whether one is accepted, and how long the next will be."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from covey.component import Array
+from covey.engine.model import Memory
+from covey.engine.ode import Attempt, Ode, Solver, State
+
+TOO_LARGE = 1e100
+FIRST_STEP = 1e-6
+KEEP = 1.2  # a step that could grow by less stays as it is, so that the solver's matrix serves again
+
+
+class Stepper(NamedTuple):
+    """What one step leaves for the next."""
+
+    h: Array
+    rejected: Array
+    workspace: Any
+
+
+class Step(NamedTuple):
+    t: Array
+    """Its end."""
+    attempt: Attempt
+    accepted: Array
+    free: Array
+    """The solver chose its length, and not an event or `max_step`."""
+    worst: Array
+    """The number of the block with the largest error."""
+    stuck: Array
+    overflow: Array
+    stepper: Stepper
+
+
+def first_stepper(workspace: Any) -> Stepper:
+    return Stepper(jnp.asarray(FIRST_STEP, float), jnp.asarray(False), workspace)
+
+
+def take_step(
+    ode: Ode,
+    solver: Solver,
+    stepper: Stepper,
+    scratch: Any,
+    span: tuple[Array, Array],
+    max_step: Array,
+    y: State,
+    peak: State,
+    memory: Memory,
+    jumped: Array,
+) -> Step:
+    """Try one step from the start of `span`, at most to its end. Tolerances go by each state's `peak`."""
+    (t, limit), rtol = span, ode.model.rtol
+    h = jnp.minimum(stepper.h, max_step)
+    clipped = t + 1.01 * h >= limit
+    t1 = jnp.where(clipped, limit, t + h)
+    tolerance = jax.lax.stop_gradient([ode.model.atol + rtol * size for size in peak])
+    attempt = solver.attempt(
+        t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped
+    )
+    # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.
+    ratios = [
+        jnp.where(jnp.abs(y1) <= TOO_LARGE, error / jnp.maximum(allowed, rtol * jnp.abs(y1)), jnp.inf)
+        for y1, error, allowed in zip(attempt.y, attempt.error, tolerance, strict=True)
+    ]
+    errors = ode.sizes(jax.lax.stop_gradient(ratios))
+    errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
+    error = errors.max()
+    accepted = error <= 1
+    factor = jnp.clip(0.9 * error ** (-1 / solver.order), 0.2, jnp.where(stepper.rejected, 1.0, 5.0))
+    factor = jnp.where(accepted & (factor > 0.95) & (factor < KEEP), 1.0, factor)
+    following = jax.lax.stop_gradient(jnp.maximum((t1 - t) * factor, jnp.where(accepted & clipped, h, 0.0)))
+    stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
+    free = ~accepted | (~clipped & (h < max_step))
+    after = Stepper(following, ~accepted, attempt.workspace)
+    return Step(t1, attempt, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after)
