@@ -101,6 +101,8 @@ class Component(Configurable):
     """The states are not stiff, so the solver steps them explicitly. A wrong mark only costs time."""
     adaptive = False
     """The states are learned values, which a linearisation holds."""
+    hot = False
+    """It holds small dense products that repay the compiler's highest level."""
     always_sampled = False
     stock = False
     """This stands for one of bdsim's own blocks, and keeps bdsim's timing."""

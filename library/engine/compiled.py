@@ -24,7 +24,7 @@ class Runner:
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.values = program, as_arrays(program.netlist.values)
         self.start, self.advance = program.compiled(self.values, settings)
-        carry, buffers = self.advance.out_info
+        (carry, buffers), _ = self.advance.out_info
         self.shapes = [buffer.shape[1:] for buffer in buffers]
         size = sum(leaf.size for leaf in jax.tree.leaves(carry)) + 200 * len(program.netlist.nodes)
         self.budget = max(1, int(FIRST_WORK / size / (10 if program.netlist.clocks else 1)))
@@ -38,7 +38,7 @@ class Runner:
         carry, done, failure = self.start(self.values, settings), 0, None
         while True:
             began, budget = time.perf_counter(), self.budget
-            carry, buffers = self.advance(self.values, settings, carry, np.int64(budget))
+            (carry, buffers), _ = self.advance(self.values, settings, carry, np.int64(budget))
             progress = Progress(*(np.asarray(value).item() for value in carry.progress))
             for column, buffer in zip(columns, buffers, strict=True):
                 column[done : progress.sample] = np.asarray(buffer)[: progress.sample - done]

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 
 from covey.engine.identity import jaxprs
@@ -32,12 +33,23 @@ PRIMITIVES = frozenset(
 )
 
 
-def as_one_kernel(function: Callable[..., Any], *args: Any) -> Any:
-    """`function(*args)` within a trace, as one kernel if it is small and simple enough."""
-    jitted = jax.jit(function)
-    traced = jitted.trace(*args).jaxpr
-    result = jitted(*args)
-    if jax.default_backend() != "cpu" or obstacles(traced):
+def as_one_kernel(function: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
+    """`function(*args)` within a trace, as one kernel if it is small and simple enough.
+
+    Also gives an anchor, which the program must return: XLA aborts on a kernel with an operand
+    that turns out to be unused, so the anchor uses each one.
+    """
+    leaves, layout = jax.tree.flatten(args)
+
+    @jax.jit
+    def anchored(operands: list[Any]) -> tuple[Any, Any]:
+        given = iter(operands)
+        whole = [next(given) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in leaves]
+        return function(*jax.tree.unflatten(layout, whole)), sum(leaf.ravel()[0].astype(float) for leaf in operands)
+
+    operands = [leaf for leaf in leaves if leaf.size]
+    result = anchored(operands)
+    if jax.default_backend() != "cpu" or obstacles(anchored.trace(operands).jaxpr):
         return result
     return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import os
 
 from covey.component import Array
 from covey.engine.ode import SMALL, Ode
@@ -15,10 +14,8 @@ from covey.engine.ode import SMALL, Ode
 Rates = Callable[[Array, Array], Array]
 Solve = Callable[[Array], Array]
 
-MAX_AGE = int(os.environ.get("AGE", 4))  # steps for which one matrix may serve
-DRIFT = float(
-    os.environ.get("DRIFT", 0.02)
-)  # how far the step may move from the one that the matrix was made for
+MAX_AGE = 8  # steps for which one matrix may serve
+DRIFT = 0.02  # how far the step may move from the one that the matrix was made for
 
 
 def invert(matrix: Array) -> Array:

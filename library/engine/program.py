@@ -22,11 +22,7 @@ from covey.errors import ModelError, NotCompilable
 
 BUFFER_VALUES = 2**19
 BUFFER_SAMPLES = 4096
-FAST = {
-    "xla_backend_optimization_level": 2,
-    "xla_cpu_experimental_ynn_fusion_type": "",
-}  # those library kernels were slower on our small axes
-QUICK = FAST | {"xla_backend_optimization_level": 0}  # for a program that runs once
+ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
 
 
 class Program:
@@ -47,7 +43,7 @@ class Program:
 
     def advance(
         self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array
-    ) -> tuple[Carry, list[Array]]:
+    ) -> tuple[tuple[Carry, list[Array]], Array]:
         """The run a while later, and a buffer per recorded signal that starts with the new samples."""
         return as_one_kernel(self._advance, values, settings, carry, budget)
 
@@ -99,18 +95,22 @@ class Program:
         def build() -> list[Any]:
             start = jax.jit(self.start).trace(values, settings)
             with ThreadPoolExecutor(1) as pool:  # one compiles while the other is traced
-                started = pool.submit(compile_for_speed, start.lower(), once=True)
+                started = pool.submit(compile_at, start.lower(), ONCE)
                 advance = jax.jit(self.advance).lower(
                     values, settings, shapes_of(start.out_info), settings.samples
                 )
-                return [compile_for_speed(advance), started.result()][::-1]
+                hot = any(node.component.hot for node in self.netlist.nodes.values())
+                loop = compile_at(advance, HOT if hot else USUAL)
+                return [started.result(), loop]
 
         key = self.key(values, settings)
         return cache.remembered(key, lambda: cache.stored(key, build))
 
 
-def compile_for_speed(lowered: Any, once: bool = False) -> Any:
-    return lowered.compile((QUICK if once else FAST) if jax.default_backend() == "cpu" else None)
+def compile_at(lowered: Any, level: int = USUAL) -> Any:
+    # The YNNPACK kernels that this turns off are slower than plain loops on a team's short axes.
+    options = {"xla_backend_optimization_level": level, "xla_cpu_experimental_ynn_fusion_type": ""}
+    return lowered.compile(options if jax.default_backend() == "cpu" else None)
 
 
 def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
