@@ -24,7 +24,7 @@ from covey.engine.binding import as_arrays
 from covey.engine.driver import Settings
 from covey.engine.model import Memory, Model
 from covey.engine.netlist import Netlist, Node
-from covey.engine.program import Program, compile_for_speed
+from covey.engine.program import ONCE, Program, compile_at
 from covey.engine.solvers import solver_name
 
 SEEDS = 12  # directions differentiated in one call
@@ -137,7 +137,7 @@ class Instant:
         main = jax.jit(self._derivatives).lower(
             self.constants, frozen, seeds[0], replaced, seeds[0, 0], seeds
         )
-        return [compile_for_speed(start.lower(), once=True), compile_for_speed(main, once=True)]
+        return [compile_at(start.lower(), ONCE), compile_at(main, ONCE)]
 
     def _derivatives(
         self, constants: Any, frozen: list[Array], vector: Array, replaced: Array, later: Array, seeds: Array
