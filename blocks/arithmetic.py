@@ -6,6 +6,7 @@ import jax.numpy as jnp
 
 from covey.block import ContinuousBlock, FunctionBlock, SourceBlock
 from covey.component import Array, Port
+from covey.engine.layer import sign
 from covey.errors import ModelError
 from covey.parameters import option, parameter
 
@@ -65,11 +66,6 @@ class TeamProduct(FunctionBlock):
 
     def observe(self, u1: Array, u2: Array) -> Array:
         return u1 * u2
-
-
-def sign(u: Array, layer: Array) -> Array:
-    """sgn u, made linear within ±layer."""
-    return jnp.sign(u) if isinstance(layer, float) else jnp.clip(u / layer, -1.0, 1.0)
 
 
 class TeamSign(FunctionBlock):

@@ -1,6 +1,7 @@
 """python-control systems, run by every agent. One with fewer channels than axes runs on each axis."""
 
 import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
@@ -44,7 +45,6 @@ def _times(matrix: Array, rows: Array, copies: int) -> Array:
 class SystemBlock(ContinuousBlock):
     """Holds a system as its matrices, which are parameters, and takes its clock from a discrete one."""
 
-    states = {"state": "the system's states, one row per agent"}
     A: Array = parameter(description="state matrix", ndim=2)
     B: Array = parameter(description="input matrix", ndim=2)
     C: Array = parameter(description="output matrix", ndim=2)
@@ -57,16 +57,25 @@ class SystemBlock(ContinuousBlock):
         dt = system.dt or 0
         timing = {"clock": Every() if dt is True else dt} if dt else {}
         super().__init__(
-            **{"A": A, "B": B, "C": C, "D": D if D.any() else None, "dt": dt} | timing | settings
+            **{"A": A, "B": B, "C": C, "D": D if D.any() or not len(A) else None, "dt": dt}
+            | timing
+            | settings
         )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         cls.__signature__ = None  # type: ignore[attr-defined]
 
+    @property
+    def states(self) -> Mapping[str, str]:  # type: ignore[override]
+        return {"state": "the system's states, one row per agent"} if len(self.A) else {}
+
     def arguments(self, equation: str) -> tuple[str, ...]:
+        names = super().arguments(equation)
+        if equation != "observe":
+            return names
         # Without D the output ignores the input, so a loop through this block is not algebraic.
-        return ("state",) if equation == "observe" and self.D is None else super().arguments(equation)
+        return (*self.states, *(() if self.D is None else names[1:]))
 
     def validate(self, duration: float) -> None:
         size, feedthrough = (len(self.A),), (len(self.C), self.B.shape[1])
@@ -96,9 +105,9 @@ class SystemBlock(ContinuousBlock):
         return self.flow(state, u) if self.dt else state + self.period * self.flow(state, u)
 
     def response(self, C: Array, state: Array, u: Array) -> Array:
-        if u is None:
-            return _times(C, state, state.shape[1] // max(1, len(self.A)))
-        return _times(C, state, self.copies(u)) + _times(self.D, u, self.copies(u))
+        """C·state + D·u, where either may be None."""
+        stored = 0.0 if state is None else _times(C, state, state.shape[1] // len(self.A))
+        return stored if u is None else stored + _times(self.D, u, self.copies(u))
 
 
 class TeamSystem(SystemBlock):
@@ -116,7 +125,7 @@ class TeamSystem(SystemBlock):
     def update(self, state: Array, u: Array) -> Array:
         return self.next_state(state, self.rows(u, "u"))
 
-    def observe(self, state: Array, u: Array = None) -> Array:
+    def observe(self, state: Array = None, u: Array = None) -> Array:
         return self.response(self.C, state, None if u is None else self.rows(u, "u"))
 
 
@@ -144,7 +153,7 @@ class SystemController(SystemBlock):
     def update(self, state: Array, coupled: Array) -> Array:
         return self.next_state(state, self._errors(coupled))
 
-    def observe(self, state: Array, coupled: Array = None) -> Array:
+    def observe(self, state: Array = None, coupled: Array = None) -> Array:
         return -self.response(self.C, state, None if coupled is None else self._errors(coupled))
 
 
@@ -184,6 +193,8 @@ class SystemPlant(SystemBlock, AgentsBlock):
 
     def validate(self, duration: float) -> None:
         super().validate(duration)
+        if not len(self.A):
+            raise ValueError("its system is a static gain; a plant needs a state")
         if len(self.C) % self.input_count:
             raise ValueError(
                 f"its system has {len(self.C)} outputs for {self.input_count} inputs; expected a position "
@@ -226,5 +237,5 @@ class SystemPlant(SystemBlock, AgentsBlock):
     def update(self, state: Array, u: Array, w: Array) -> Array:
         return self.next_state(state, self._drive(state, u, w))
 
-    def observe(self, state: Array, u: Array = None, w: Array = None) -> Array:
+    def observe(self, state: Array = None, u: Array = None, w: Array = None) -> Array:
         return self.response(self._outputs(), state, None if u is None else self._drive(state, u, w))

@@ -89,7 +89,13 @@ class FixedOffsets(SourceBlock):
     d: Array = parameter(outer("offsets"), "one row per agent")
 
     def observe(self) -> Array:
-        return self.rows(self.d, "offsets")
+        d = self.rows(self.d, "offsets")
+        # Further columns would pass for the rates of the offsets.
+        if d.shape[1] > (axes := jnp.shape(self.outer("starts", d))[-1]):
+            raise ValueError(
+                f"offsets must have one column for each of the plant's {axes} axes, not {d.shape[1]}"
+            )
+        return d
 
 
 class CouplingBlock(FunctionBlock):

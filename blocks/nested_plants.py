@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -47,7 +48,7 @@ class _Group:
         return jnp.concatenate([state.reshape(self.agents, -1) for state in states], axis=1)
 
     def _unpacked(self, rows: Array) -> dict[str, Array]:
-        shapes = evaluate(self.plant, "initial", {"t": 0.0})
+        shapes = jax.eval_shape(lambda: evaluate(self.plant, "initial", {"t": 0.0}))
         parts = jnp.split(rows, np.cumsum([like.size // self.agents for like in shapes]), axis=1)
         triples = zip(self.plant.states, parts, shapes, strict=False)
         return {name: part.reshape(like.shape) for name, part, like in triples}

@@ -76,7 +76,12 @@ class Graph:
         """From L = diag(row sums) − adjacency, whose rows sum to zero."""
         matrix, labels = _square(laplacian, labels, "laplacian")
         L = sparse.csr_array(matrix, dtype=float)
-        graph = cls(sparse.diags_array(L.diagonal()) - L, pinning, labels)
+        adjacency = sparse.diags_array(L.diagonal()) - L
+        if adjacency.min() < 0:
+            raise ModelError(
+                f"laplacian: expected no positive entry off the diagonal, got {-adjacency.min():g}"
+            )
+        graph = cls(adjacency, pinning, labels)
         sums = L.sum(axis=1)
         for row in np.flatnonzero(np.abs(sums) > 1e-6 * abs(L).sum(axis=1)):
             raise ModelError(
@@ -141,23 +146,19 @@ class Graph:
         `values` is a sparse matrix laid out as H, or a dict {(sender, receiver): value} in which the
         sender may be "leader". The links that it leaves out get `default`.
         """
-        if isinstance(values, dict):
-            index = {label: position for position, label in enumerate(self.labels)}
-            places = [(index.get(i), index.get(i if j == "leader" else j)) for j, i in values]
-            given, names = (
-                dict(zip(places, values.values(), strict=True)),
-                dict(zip(places, values, strict=True)),
-            )
-        else:
-            given, names = (
-                dict(sparse.dok_array(_square(values, None, "values")[0], shape=(self.size,) * 2)),
-                {},
-            )
-        links = [*zip(self.links.receivers.tolist(), self.links.senders.tolist(), strict=True)]
-        links += [(i, i) for i in range(self.size)]
-        for place in names.keys() - set(links):
-            raise ModelError(f"per_link: the graph has no link {names[place]!r}, as (sender, receiver)")
-        return numbers([given.get(link, default) for link in links], "per_link")
+        pairs = zip(self.links.senders, self.links.receivers, strict=True)
+        links = [(self.labels[j], self.labels[i]) for j, i in pairs] + [("leader", i) for i in self.labels]
+        if not isinstance(values, dict):
+            matrix = _square(values, None, "per_link")[0]
+            if matrix.shape[0] != self.size:
+                raise ModelError(
+                    f"per_link: expected a {self.size}×{self.size} matrix, got shape {matrix.shape}"
+                )
+            entries = sparse.dok_array(matrix).items()
+            values = {("leader" if i == j else self.labels[j], self.labels[i]): a for (i, j), a in entries}
+        for link in values.keys() - set(links):
+            raise ModelError(f"per_link: the graph has no link {link!r}, as (sender, receiver)")
+        return numbers([values.get(link, default) for link in links], "per_link")
 
     def _read_edges(self, matrix: Any) -> sparse.csr_array:
         edges = sparse.coo_array(matrix, dtype=float)
