@@ -10,6 +10,7 @@ from covey.analysis.graphs import GraphFacts, TooLarge, graph_facts, spectrum
 from covey.analysis.loop import NotTimeInvariant
 from covey.analysis.operating import NoEquilibriumWarning, OperatingPoint, trim
 from covey.analysis.platoon import StringStability, string_stability
+from covey.analysis.points import TrimFailed
 from covey.analysis.report import Condition, Report
 from covey.analysis.rise import RiseConditions, rise_conditions
 from covey.analysis.robustness import Margins, longest_period, margins
@@ -39,6 +40,7 @@ __all__ = [
     "Stability",
     "StringStability",
     "TooLarge",
+    "TrimFailed",
     "check",
     "cooperative_lqr",
     "graph_facts",

@@ -110,7 +110,7 @@ def cooperative_lqr(bd: Any, Q: Any = 1.0, R: Any = 1.0, *, params: Any = None) 
             return LqrDesign("Cooperative LQR", rows, (), K, strength)
     raise Infeasible(
         f"the design is infeasible: no strength from {min(MULTIPLES) / weakest:.3g} to "
-        f"{max(MULTIPLES) / weakest:.3g} makes this LQR gain stabilise the team. Try a larger R or a shorter period"
+        f"{max(MULTIPLES) / weakest:.3g} lets this gain stabilise the team. Try a larger R"
     )
 
 
@@ -126,6 +126,22 @@ def best_common_gain(team: GainLoop, limit: float = np.inf) -> tuple[np.ndarray,
     return min(tried, key=lambda pair: pair[1])
 
 
+def _improved(team: GainLoop, gains: np.ndarray, limit: float, target: float) -> tuple[np.ndarray, float]:
+    def stop(intermediate_result: Any) -> None:
+        if intermediate_result.fun < target:
+            raise StopIteration
+
+    found = optimize.minimize(
+        lambda K: team.radius(K.reshape(gains.shape)),
+        gains.ravel(),
+        method="Nelder-Mead",
+        bounds=optimize.Bounds(-limit, limit),
+        callback=stop,
+        options={"maxfev": 100 * gains.size, "fatol": 1e-9, "adaptive": True},
+    )
+    return found.x.reshape(gains.shape), found.fun
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class ModeGains(Report):
     per_mode: np.ndarray
@@ -138,29 +154,18 @@ def mean_square_gains(
 ) -> ModeGains:
     """A gain per mode with which the RMS error of a Markov-switched loop decays at `decay` per second.
 
-    A local search from the LQR gain stops at the first gains that do. None exceeds `limit` in size.
+    A local search from the LQR gain stops at the first gains that do. It tries one gain for all modes
+    before it lets them differ. No entry exceeds `limit` in size.
     """
     loop = team_to_design(bd, params, "mean_square_gains")
     team, largest = GainLoop(loop), np.inf if limit is None else at_least_zero(limit, "limit")
     target = float(np.exp(-2 * at_least_zero(decay, "decay") * team.plants.dt)) - 1e-9
     common, radius = best_common_gain(team, largest)
-    gains = np.repeat(common[None], len(team.graphs), axis=0)
-
-    def stop(intermediate_result: Any) -> None:
-        if intermediate_result.fun < target:
-            raise StopIteration
-
-    for _ in range(4):  # a simplex collapses on the radius's ridges, so it is restarted
+    gains = common[None]
+    for modes in (1, 1, *[len(team.graphs)] * 3):  # a simplex collapses on ridges, so it is restarted
         if radius >= target:
-            found = optimize.minimize(
-                lambda K, shape=gains.shape: team.radius(K.reshape(shape)),
-                gains.ravel(),
-                method="Nelder-Mead",
-                bounds=optimize.Bounds(-largest, largest),
-                callback=stop,
-                options={"maxfev": 100 * gains.size, "fatol": 1e-9, "adaptive": True},
-            )
-            gains, radius = found.x.reshape(gains.shape), found.fun
+            gains, radius = _improved(team, np.broadcast_to(gains, (modes, *common.shape)), largest, target)
+    gains = np.broadcast_to(gains, (len(team.graphs), *common.shape))
     maps = [_closed(team.plants, graph.H, K) for graph, K in zip(team.graphs, gains, strict=True)]
     radius = mean_square_radius(maps, team.chain.transition)
     rate = -np.log(radius) / (2 * team.plants.dt)

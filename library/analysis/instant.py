@@ -94,6 +94,7 @@ class Instant:
         self.constants = values, settings.seed, {path: np.float64(slopes[path]) for path in plan.sloped}
         key = SOURCE, plan, Program(netlist, (), solver_name(None)).key(values, settings)
         start, self._program = cache.remembered(key, lambda: cache.stored(key, self._compile))
+        self.constants = jax.device_put(self.constants)
         self.start: dict[Entry, np.ndarray] = self._named(*jax.tree.map(np.asarray, start(self.constants)))
         self._lay_out(self.start)
 
@@ -126,7 +127,7 @@ class Instant:
         self.shapes = {e: value.shape for e, value in start.items() if e not in self.frozen} | {TIME: ()}
         ends = np.cumsum([0, *map(math.prod, self.shapes.values())]).tolist()
         self.slices = dict(zip(self.shapes, map(slice, ends, ends[1:]), strict=False))
-        self.size = ends[-1]
+        self.size, self._all = ends[-1], np.arange(ends[-1])
 
     def _compile(self) -> list[Any]:
         start = jax.jit(self._start).trace(self.constants)
@@ -190,7 +191,7 @@ class Instant:
 
     def indices(self, entries: Collection[Entry]) -> np.ndarray:
         """Where these entries lie in the vector."""
-        return np.r_[(slice(0), *(self.slices[entry] for entry in entries))].astype(int)
+        return np.concatenate([self._all[:0], *(self._all[self.slices[entry]] for entry in entries)])
 
     def __call__(
         self, frozen: Any, vector: np.ndarray, replaced: np.ndarray, later: float, seeds: np.ndarray

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,6 @@ from scipy import sparse
 
 from covey.analysis.instant import SEEDS, TIME, Entry
 from covey.analysis.loop import Loop
-from covey.engine import cache
 from covey.errors import ModelError
 from covey.graph import Graph
 
@@ -76,8 +75,10 @@ def flat(values: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *map(np.ravel, values)])
 
 
-def _colours(pattern: sparse.csr_array) -> np.ndarray:
-    """A colour per agent, such that no row of the pattern holds one twice."""
+@lru_cache(maxsize=8)
+def _colours(graph: Graph) -> np.ndarray:
+    """A colour per agent, such that no agent has one twice among itself and those it hears."""
+    pattern = sparse.eye_array(graph.size) + graph.adjacency
     rivals = sparse.csr_array(pattern.T @ pattern)
     colours = np.full(pattern.shape[0], -1)
     for agent, near in enumerate(np.split(rivals.indices, rivals.indptr[1:-1])):
@@ -93,7 +94,7 @@ def _guesses(graph: Graph, coupled: bool) -> Iterator[tuple[sparse.csr_array, np
         yield alone, np.zeros(graph.size, int)
     heard = sparse.csr_array(alone + graph.adjacency)
     if np.diff(heard.indptr).max() < graph.size:
-        yield heard, cache.remembered(("colours", graph), lambda: _colours(heard))
+        yield heard, _colours(graph)
 
 
 def _compressed(
@@ -108,24 +109,18 @@ def _compressed(
     seed[shared] = np.arange(len(shared))
     seed[places] = len(shared) + (colours[:, None] * width + np.arange(width)).ravel()
     probe = np.random.default_rng(0).uniform(1, 2, len(seed))
-    seeds = sparse.csr_array((np.ones(len(seed)), (seed, np.arange(len(seed)))))
-    slopes = point.along(
-        sparse.vstack([seeds, sparse.csr_array(probe[None])], format="csr"),
-        loop.instant.indices(columns),
-        loop.instant.indices(rows),
-    )
-    reads = _membership(row_owners, len(colours)) @ pattern @ _membership(owners, len(colours)).T
-    reads = reads + sparse.csr_array(np.ones((len(row_owners), 1))) @ sparse.csr_array(owners[None] < 0)
-    i, j = reads.nonzero()
-    matrix = sparse.csr_array((slopes[seed[j], i], (i, j)), shape=reads.shape)
+    at = np.r_[seed, np.full_like(seed, seed.max() + 1)], np.tile(np.arange(len(seed)), 2)
+    down, across = loop.instant.indices(rows), loop.instant.indices(columns)
+    slopes = point.along(sparse.csr_array((np.r_[np.ones(len(seed)), probe], at)), across, down)
+    # A row reads the shared columns, and those of each agent that its own agent may depend on.
+    mine = np.flatnonzero(row_owners >= 0)
+    reader, agent = pattern[row_owners[mine]].nonzero()
+    i = np.r_[np.repeat(mine[reader], width), np.repeat(np.arange(len(down)), len(shared))]
+    j = np.r_[places.reshape(len(colours), width)[agent].ravel(), np.tile(shared, len(down))]
+    matrix = sparse.csr_array((slopes[seed[j], i], (i, j)), shape=(len(down), len(across)))
     matrix.eliminate_zeros()
     wrong = np.abs(matrix @ probe - slopes[-1]) > 1e-10 * (abs(matrix) @ probe) + 1e-13 * abs(slopes).max()
     return None if wrong.any() else matrix
-
-
-def _membership(owners: np.ndarray, agents: int) -> sparse.csr_array:
-    own = np.flatnonzero(owners >= 0)
-    return sparse.csr_array((np.ones(len(own)), (own, owners[own])), shape=(len(owners), agents))
 
 
 def jacobian(
@@ -141,13 +136,13 @@ def jacobian(
     if loop.graph and len(across) > FEW_COLUMNS and len(down):
         attempts = (_compressed(point, rows, columns, *guess) for guess in _guesses(loop.graph, coupled))
         matrix = next((found for found in attempts if found is not None), None)
-    if matrix is None:
-        seeds = np.eye(len(across)) if len(across) <= FEW_COLUMNS else sparse.eye_array(len(across)).tocsr()
-        batches = (seeds[first : first + 32 * SEEDS] for first in range(0, max(1, len(across)), 32 * SEEDS))
-        matrix = sparse.csr_array(
-            sparse.vstack([sparse.csr_array(point.along(b, across, down)) for b in batches]).T
-        )
-    for row in matrix.tocoo().row[~np.isfinite(matrix.data)][:1]:
+    if matrix is None and len(across) <= FEW_COLUMNS:
+        matrix = sparse.csr_array(point.along(np.eye(len(across)), across, down).T)
+    elif matrix is None:
+        seeds = sparse.eye_array(len(across), format="csr")
+        batches = (seeds[first : first + FEW_COLUMNS] for first in range(0, len(across), FEW_COLUMNS))
+        matrix = sparse.hstack([sparse.csr_array(point.along(b, across, down).T) for b in batches], "csr")
+    for row in np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data))[:1], "right") - 1:
         entry = next(
             e for e in rows if loop.instant.slices[e].start <= down[row] < loop.instant.slices[e].stop
         )

@@ -33,9 +33,12 @@ class Linearization(control.StateSpace):
     """The agent that each state belongs to, or −1."""
 
     def poles(self) -> np.ndarray:
-        if self.graph is None or len(self.owners) != len(self.A):
+        if self.graph is None or not 0 < len(self.A) == len(self.owners):
             return super().poles()
-        stacks = split(sparse.csr_array(self.A), self.owners, self.owners, self.graph, LARGEST)
+        at = np.divmod(np.flatnonzero(self.A != 0), len(self.A))  # many times faster than SciPy's scan
+        stacks = split(
+            sparse.csr_array((self.A[at], at), self.A.shape), self.owners, self.owners, self.graph, LARGEST
+        )
         return np.concatenate([np.linalg.eigvals(stack.matrices).ravel() for stack in stacks]).astype(complex)
 
 
@@ -110,7 +113,7 @@ def linearize(
         hold: signals to replace by constants, such as `{"mode": 1}`.
         include: blocks whose states vary although they would be held: the leader, or one that learns.
         slopes: the slope to assume for a block, by its path. A sign's is otherwise 0, and a dead
-            zone's is 0 inside the zone and 1 outside.
+            zone's is 0 inside the zone and 1 outside. A quantiser's is 1.
 
     Raises:
         NotTimeInvariant: if the loop switches, re-plans or changes with time, and `at` names no time.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -73,7 +74,8 @@ class Loop:
                 raise ModelError(f"slopes: expected a block with one input and no state, got {name!r}")
             if numbers(slope, f"slopes[{name!r}]").ndim:
                 raise ModelError(f"slopes[{name!r}]: expected one number, got {slope!r:.60}")
-        return dict(slopes)
+        quantisers = [path for path, node in self.nodes.items() if "quantum" in node.component.declared]
+        return dict.fromkeys(quantisers, 1.0) | dict(slopes)
 
     def setting(self, path: str, name: str) -> Any:
         """The value of a block's parameter, or None if it has no such one."""
@@ -131,6 +133,14 @@ class Loop:
         """A gain that the controller chooses as it goes. Its search has no slope, so it is never run."""
         gain = self.signal("K") if self.is_team else None
         return gain if gain and gain.path in self.downstream(self.part("plant")) else None
+
+    def learned(self, name: str) -> list[Entry]:
+        """The outputs with this name of the learning blocks that are held."""
+        return [
+            Entry("signal", path, name)
+            for path, node in self.nodes.items()
+            if node.component.adaptive and name in node.component.outputs and path not in self.included
+        ]
 
     def upstream(self, paths: Iterable[str]) -> set[str]:
         planned = self.planned and self.planned[1:]
@@ -196,6 +206,12 @@ class Loop:
 
     def shape(self, entry: Entry) -> tuple[int, ...]:
         return self.instant.start[entry].shape
+
+    def parts(self, entries: Iterable[Entry], vector: np.ndarray) -> dict[Entry, np.ndarray]:
+        """A vector over these entries, cut into their arrays."""
+        shapes = {entry: self.shape(entry) for entry in entries}
+        pieces = np.split(vector, np.cumsum([math.prod(shape) for shape in shapes.values()], dtype=int))
+        return {e: piece.reshape(shape) for (e, shape), piece in zip(shapes.items(), pieces, strict=False)}
 
     def is_per_agent(self, entry: Entry) -> bool:
         shape = self.instant.shapes[entry]

@@ -5,13 +5,14 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point
-from covey.analysis.loop import Loop, NotTimeInvariant, as_names
+from covey.analysis.loop import BRIEFLY, Loop, NotTimeInvariant, as_names
 from covey.analysis.points import (
     dotted,
     during_run,
@@ -22,8 +23,10 @@ from covey.analysis.points import (
     trimmed,
 )
 from covey.analysis.report import Report, bound, fact
+from covey.component import EQUATIONS, seconds
 from covey.errors import ModelError, unknown
-from covey.parameters import numbers
+
+LATER = (0.0137, 0.731, 4.177, 61.39)  # seconds, in no simple ratio, at which slopes are compared
 
 
 class NoEquilibriumWarning(UserWarning):
@@ -82,11 +85,27 @@ def missing_input(point: Point) -> float:
 
 
 def require_invariance(point: Point) -> None:
+    """Refuse a loop whose slopes change with time, while its steps and what acts on a team stay as they are."""
     loop = point.loop
+    inner = [loop.nodes[path] for path in loop.instant.plan.evaluated if path not in loop.outer]
+    asked = {
+        node.path: {name for e in EQUATIONS[1:] for name in node.component.arguments(e)} for node in inner
+    }
+    for node in inner:
+        if (
+            "key" in asked[node.path]
+            and node.component.states
+            and node.path in loop.upstream(node.upstream())
+        ):
+            raise NotTimeInvariant(
+                f"the diagram has no time-invariant linearisation: {node.title} acts at random"
+            )
+    if not any(names & {"t", "k", "key", "since"} for names in asked.values()):
+        return
     states = loop.instant.indices(loop.states())
     direction = np.random.default_rng(0).uniform(1, 2, (1, len(states)))
     now = point.along(direction, states, states)[0]
-    for later in (0.0137, 0.731, 4.177, 61.39):
+    for later in LATER:
         then = replace(point, later=later).along(direction, states, states)[0]
         for index in states[np.abs(then - now) > 1e-9 * np.abs(now).max(initial=0)][:1]:
             entry = next(e for e, part in loop.instant.slices.items() if part.start <= index < part.stop)
@@ -96,45 +115,48 @@ def require_invariance(point: Point) -> None:
             )
 
 
-def _require_choices(loop: Loop, fixed: Mapping[Entry, Any]) -> None:
-    for entry, name, remedy in (
-        (loop.mode, "mode", "hold={'mode': 0}, or use mean_square"),
-        (loop.planned, "K", "hold={'K': gain}"),
-    ):
-        if entry and entry not in fixed:
+def require_choices(loop: Loop, *free: Entry | None) -> None:
+    """Refuse a loop whose mode or planned gain is neither held nor among the `free` signals."""
+    for entry, name, value in ((loop.mode, "mode", "0"), (loop.planned, "K", "gain")):
+        if entry and entry not in (*loop.hold, *free):
             raise NotTimeInvariant(
-                f"the diagram has no time-invariant linearisation: {name} changes as it runs. "
-                f"Take a time of a run with at=<seconds>, or give {remedy}"
+                f"the diagram has no time-invariant linearisation: {name} changes as it runs. Give "
+                f"hold={{{name!r}: {value}}}" + ", or take a time of a run with at=<seconds>" * (not free)
             )
+
+
+def _given_point(start: Point, at: Any) -> Point:
+    loop = start.loop
+    if isinstance(at, OperatingPoint):
+        fixed, added = {**start.fixed, **_signals(loop, at.fixed), **loop.hold}, _signals(loop, at.added)
+        return replace(_with_states(start, at.states), time=at.time, fixed=fixed, added=added)
+    if isinstance(at, Mapping):
+        require_choices(loop)
+        return _with_states(start, at)
+    if not isinstance(at, Real) or not 0 <= at < np.inf:
+        raise ModelError(
+            f"at: expected a time from 0 on, a point from trim or a dict of states, got {at!r:.60}"
+        )
+    if at == 0:
+        return during_run(loop, BRIEFLY, 2)[0] if loop.mode or loop.planned else start
+    return during_run(loop, seconds(at, "at"), 2)[1]
 
 
 def locate(loop: Loop, at: Any) -> Point:
     """The point that `at` names: None, a time of a run, an `OperatingPoint`, or values of states."""
-    point = starting_point(loop)
     if at is None:
-        _require_choices(loop, loop.hold)
-        point = exact_formation(point) if loop.is_team else trimmed(point, {}, ())
+        require_choices(loop)
+        point = (
+            exact_formation(starting_point(loop)) if loop.is_team else trimmed(starting_point(loop), {}, ())
+        )
         require_invariance(point)
         if size := missing_input(point):
-            _warn(f"exact formation is no equilibrium: it needs inputs of up to {size:.3g} that the "
-                  "controller does not give. They are taken as added to u; at=trim(bd) finds where it rests")  # fmt: skip
+            _warn(
+                f"exact formation is no equilibrium: the residual is an input of {size:.3g} that the "
+                "controller does not give. It is taken as added to u; at=trim(bd) is where the loop rests"
+            )
         return point
-    if isinstance(at, OperatingPoint):
-        fixed = {**point.fixed, **_signals(loop, at.fixed), **loop.hold}
-        point = replace(
-            _with_states(point, at.states), time=at.time, fixed=fixed, added=_signals(loop, at.added)
-        )
-    elif isinstance(at, Mapping):
-        _require_choices(loop, loop.hold)
-        point = _with_states(point, at)
-    elif (
-        isinstance(at, str) or numbers(at, "at").size != 1 or not (time := np.asarray(at, float).item()) >= 0
-    ):
-        raise ModelError(
-            f"at: expected a time of at least 0, a point from trim, or a dict of states, got {at!r:.60}"
-        )
-    else:
-        point = during_run(loop, time or 1e-9, 2)[time > 0] if time or loop.mode or loop.planned else point
+    point = _given_point(starting_point(loop), at)
     worst, residual = largest({entry: point.rate(entry) for entry in loop.states()})
     if worst and not residual <= tolerance(point):
         _warn(f"this point is no equilibrium: the residual is {residual:.3g}, the rate of {dotted(worst)}")
@@ -163,10 +185,10 @@ def trim(
         options: `params`, `hold`, `include` and `slopes`, as for `linearize`.
 
     Raises:
-        ModelError: if the search ends anywhere else. It gives the residual.
+        TrimFailed: if the search ends anywhere else. It gives the residual.
     """
     loop = Loop(bd, **options)
-    _require_choices(loop, loop.hold)
+    require_choices(loop)
     point = starting_point(loop)
     if loop.is_team:
         point = replace(point, states=exact_formation(point).states)

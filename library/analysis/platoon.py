@@ -10,11 +10,11 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.sparse import linalg as sparse_linalg
 
+from covey.analysis.broken import frequencies, on_axis
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
 from covey.analysis.report import Condition, Report, fact
-from covey.analysis.robustness import frequencies, on_axis
 from covey.analysis.verdicts import deciding_poles
 from covey.errors import ModelError
 

@@ -8,13 +8,14 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
 
 from covey.analysis.agents import Agents
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
 from covey.analysis.splitting import eigenvalues_of
 from covey.analysis.switching import GainLoop
-from covey.analysis.verdicts import Poles
+from covey.analysis.verdicts import Poles, is_leaderless
 from covey.errors import ModelError
 from covey.parameters import numbers
 from covey.plots.canvas import axes_for, finish
@@ -29,8 +30,9 @@ def _shade(ax: Axes, x: np.ndarray, y: np.ndarray, growth: np.ndarray, label: st
     """Fill where the growth rate is negative, with a line for each of some rates of decay."""
     if growth.min() < 0:
         ax.contourf(x, y, growth, [growth.min() - 1, 0], colors=STABLE)
-        rates = ax.contour(x, y, np.ma.masked_less(-growth, 0), 4, colors="0.5", linewidths=0.5)
-        ax.clabel(rates, rates.levels[rates.levels > 0], fmt="%g", fontsize="x-small")
+        levels = MaxNLocator(4).tick_values(0, -growth.min())[1:]
+        rates = ax.contour(x, y, -growth, levels, colors="0.5", linewidths=0.5)
+        ax.clabel(rates, fmt="%g", fontsize="x-small")
     if growth.min() < 0 < growth.max():
         ax.contour(x, y, growth, [0], colors="C0", linewidths=1.2)
     ax.set(xlim=x[[0, -1]], ylim=y[[0, -1]])
@@ -52,15 +54,15 @@ def stable_region(
 ) -> Axes:
     """The eigenvalues λ of H for which an agent with its controller is stable, and the graph's own.
 
-    Identical agents are stable exactly if all dots lie in the region. For unlike ones it is the region
-    common to several of them, which is a guide only. `limits` is ((left, right), (bottom, top));
-    `at` and the options are those of `linearize`.
+    Identical agents are stable exactly if all crosses lie in the region. For unlike ones it is the region
+    common to several of them, which is a guide only. Without a leader, λ = 0 is left out. `limits` is
+    ((left, right), (bottom, top)); `at` and the options are those of `linearize`.
     """
     loop = Loop(bd, **options)
     loop.require_team("stable_region")
     agents = Agents(locate(loop, at), KINDS)
     assert agents.linear.graph
-    values = eigenvalues_of(agents.linear.graph)
+    values = eigenvalues_of(agents.linear.graph)[int(is_leaderless(loop)) :]
     right, top = 1.25 * max(values.real.max(), 1e-3), np.abs(values.imag).max()
     x, y = _grids(limits, [(-0.1 * right, right), np.array([-1, 1]) * max(1.5 * top, 0.4 * right)])
     model = agents.closed(x + 1j * y[:, None])

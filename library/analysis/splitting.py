@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from covey.analysis.graphs import components, require_size, spectrum
-from covey.engine import cache
 from covey.graph import Graph
 
 ALIKE = 1e-12  # agents whose slopes differ by less than this, relative to their size, are identical
@@ -24,8 +24,9 @@ class Stack(NamedTuple):
     """Of H, one for each matrix, if the split is by them."""
 
 
+@lru_cache(maxsize=8)
 def eigenvalues_of(graph: Graph) -> np.ndarray:
-    values = cache.remembered(("spectrum", graph), lambda: spectrum(graph))
+    values = spectrum(graph)
     return values if values.imag.any() else values.real
 
 
@@ -34,30 +35,36 @@ def by_agent(owners: np.ndarray, agents: int) -> np.ndarray:
     return np.argsort(owners, kind="stable").reshape(agents, -1)
 
 
+def _places(indices: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each index below `size`, the row of `indices` that holds it, or −1, and its place in that row."""
+    found = np.full((2, size), -1)
+    found[:, indices] = np.indices(indices.shape)
+    return found[0], found[1]
+
+
 def blocks(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """The dense submatrix for each row of `rows` and of `columns`."""
-    picked = sparse.coo_array(matrix[rows.ravel()][:, columns.ravel()])
-    (group, i), (other, j) = (
-        divmod(picked.row, max(1, rows.shape[1])),
-        divmod(picked.col, max(1, columns.shape[1])),
-    )
-    found, inside = np.zeros((len(rows), rows.shape[1], columns.shape[1])), group == other
-    found[group[inside], i[inside], j[inside]] = picked.data[inside]
+    entries = matrix.tocoo()
+    group, i = (part[entries.row] for part in _places(rows, matrix.shape[0]))
+    other, j = (part[entries.col] for part in _places(columns, matrix.shape[1]))
+    found, inside = np.zeros((len(rows), rows.shape[1], columns.shape[1])), (group == other) & (group >= 0)
+    found[group[inside], i[inside], j[inside]] = entries.data[inside]
     return found
 
 
 def _by_eigenvalue(matrix: Any, rows: np.ndarray, columns: np.ndarray, graph: Graph) -> Stack | None:
     """own + λ·shared for each eigenvalue of H, if the matrix is I ⊗ own + H ⊗ shared."""
-    edges, H = sparse.coo_array(graph.adjacency), graph.H
-    if not edges.nnz:
+    H, entries = graph.H.tocoo(), matrix.tocoo()
+    if not (H.data < 0).any():
         return None
-    i, j = (index[edges.data.argmax()] for index in edges.coords)
-    shared = matrix[rows[i]][:, columns[j]].toarray() / H[i, j]
-    own = matrix[rows[i]][:, columns[i]].toarray() - H[i, i] * shared
-    own[np.abs(own) <= ALIKE * np.abs(H[i, i] * shared)] = 0  # what is left of a cancellation
-    expected = sparse.kron(sparse.eye_array(graph.size), own, "csr") + sparse.kron(H, shared, "csr")
-    ordered = matrix[rows.ravel()][:, columns.ravel()]
-    if (abs(ordered - expected).sum(axis=1) > ALIKE * abs(ordered).sum(axis=1)).any():
+    i, j = H.row[H.data.argmin()], H.col[H.data.argmin()]
+    shared = blocks(entries, rows[[i]], columns[[j]])[0] / H.data.min()
+    coupled = H.diagonal()[i] * shared
+    own = blocks(entries, rows[[i]], columns[[i]])[0] - coupled
+    own[np.abs(own) <= ALIKE * np.abs(coupled)] = 0  # what is left of a cancellation
+    probe = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
+    expected = probe[columns] @ own.T + H.tocsr() @ probe[columns] @ shared.T
+    if (np.abs((matrix @ probe)[rows] - expected) > ALIKE * (abs(matrix) @ probe)[rows]).any():
         return None
     values = eigenvalues_of(graph)
     return Stack(own + values[:, None, None] * shared, rows[0], columns[0], values)

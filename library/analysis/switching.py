@@ -16,6 +16,7 @@ from covey.analysis.graphs import components, require_size
 from covey.analysis.jacobian import Point
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop, NotTimeInvariant
+from covey.analysis.operating import require_choices, require_invariance
 from covey.analysis.points import exact_formation, starting_point
 from covey.analysis.report import Condition, Report, fact
 from covey.analysis.sampling import is_lasting
@@ -189,11 +190,10 @@ def mean_square(bd: Any, **options: Any) -> MeanSquare:
     """
     loop = Loop(bd, **options)
     chain = Chain(loop)
-    if loop.planned and loop.planned not in loop.hold:
-        raise NotTimeInvariant(
-            "the diagram has no time-invariant linearisation: K changes as it runs. Give hold={'K': gain}"
-        )
-    radius = chain.radius(exact_formation(chain.points(starting_point(loop))[0]))
+    require_choices(loop, loop.mode)
+    point = exact_formation(chain.points(starting_point(loop))[0])
+    require_invariance(point)
+    radius = chain.radius(point)
     verdict = radius_verdict(radius)
     rows = [radius_condition(radius)]
     if chain.period and radius > 0:

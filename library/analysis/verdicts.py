@@ -60,6 +60,12 @@ class Poles(NamedTuple):
         cluster = self.s[np.abs(self.s - self.slowest) <= SCATTER * self.scale].real
         return "marginal" if growth <= noise or abs(cluster.mean()) <= noise else "unstable"
 
+    def without_origin(self, most: int) -> Poles:
+        """Without up to `most` poles at s = 0."""
+        nearest = np.argsort(np.abs(self.s))[:most]
+        zero = nearest[np.abs(self.s[nearest]) <= SCATTER * self.scale]
+        return self._replace(values=np.delete(self.values, zero))
+
     def condition(self, where: str = "") -> Condition:
         name = f"largest {'ln|z|/T' if self.dt else 'real part'} of a pole{where}"
         return Condition(name, "< 0", self.slowest.real, OUTCOMES[self.verdict])
@@ -82,9 +88,7 @@ def deciding_poles(linear: Linear, limit: int = LARGEST_DENSE) -> Poles:
     stacks = disagreement(linear, limit)
     found = Poles.of(map(linear.realised, stacks))
     if is_leaderless(linear.loop) and stacks[0].eigenvalues is None:
-        nearest = np.argsort(np.abs(found.s))[: np.count_nonzero(linear.owners == 0)]
-        drifting = nearest[np.abs(found.s[nearest]) <= SCATTER * found.scale]
-        found = found._replace(values=np.delete(found.values, drifting))
+        return found.without_origin(np.count_nonzero(linear.owners == 0))
     return found
 
 

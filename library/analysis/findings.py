@@ -1,0 +1,192 @@
+"""What a team's linearisations along the leader's path say about its stability."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from covey.analysis.agents import Agents
+from covey.analysis.broken import BrokenLoop
+from covey.analysis.gains import best_common_gain
+from covey.analysis.graphs import TooLarge, components, require_size
+from covey.analysis.jacobian import Point
+from covey.analysis.linear import Linear
+from covey.analysis.loop import Loop
+from covey.analysis.operating import missing_input, require_invariance
+from covey.analysis.points import during_run, exact_formation, spare_states, starting_point
+from covey.analysis.report import Condition, bound
+from covey.analysis.splitting import eigenvalues_of
+from covey.analysis.switching import Chain, GainLoop, radius_condition
+from covey.analysis.verdicts import AGREEMENT, Poles, deciding_poles, is_leaderless
+from covey.errors import ModelError
+
+EXACT_ALWAYS, EXACT_ONCE = 250, 1200  # the states of a group whose poles are found at each time, or at one
+LARGEST_GROUP, MOST_AGENTS, MOST_MOMENTS = 1500, 5000, 100  # beyond these a check would not be quick
+KINDS = 24  # how many agents, and how many eigenvalues, an estimate pairs
+EVIDENCE = "Poles at frozen times are evidence and no proof, and they speak of small errors only."
+
+
+def _along_path(loop: Loop, T: float, count: int) -> list[Point]:
+    """Exact formation at even times up to T. None if nothing moves the formation."""
+    leading = loop.upstream([loop.entry("error").path]) & loop.outer
+    leading -= {*loop.part("disturbance"), *loop.part("switching")}
+    blocks = [loop.nodes[path].component for path in leading]
+    if not any(block.states or {"t", "k", "since"} & {*block.arguments("observe")} for block in blocks):
+        return []
+    return [
+        exact_formation(point, moving=True) for point in during_run(loop, T, count, loop.upstream(leading))
+    ]
+
+
+def _estimate(point: Point) -> Poles:
+    """The poles that the team would have if all its agents were like one of them."""
+    agents = Agents(point, KINDS)
+    assert agents.linear.graph
+    values = eigenvalues_of(agents.linear.graph)[int(is_leaderless(point.loop)) :]
+    picks = np.r_[np.linspace(0, len(values) - 1, KINDS).astype(int), np.angle(values).argmax()]
+    return Poles.of([agents.closed(values[picks])])
+
+
+def _undecided(row: Condition) -> Condition:
+    return row if row.verdict == "holds" else row._replace(verdict="unknown")
+
+
+class Findings:
+    """The rows and notes of a check. `points` starts with the leader at rest, and then follows it."""
+
+    def __init__(self) -> None:
+        self.rows: list[Condition] = []
+        self.notes: list[str] = []
+        self.points: list[Point] = []
+        self.growth: Sequence[float] = ()
+        self.times: Sequence[float] = ()
+
+    def unknown(self, reason: str) -> None:
+        self.rows.append(Condition("stability of the loop", "stable", None, "unknown"))
+        self.notes.append(f"Undecided: {reason}.")
+
+    def team(self, loop: Loop, T: float, count: int | None) -> None:
+        assert loop.graph
+        require_size(components(loop.graph.adjacency)[-1].shape[1], "a check of this graph", LARGEST_GROUP)
+        if loop.graph.size > MOST_AGENTS:
+            raise TooLarge(f"a check takes up to {MOST_AGENTS:,} agents; stability(bd) takes more")
+        is_markov = loop.mode is not None and loop.setting(loop.mode.path, "transition") is not None
+        if loop.planned:
+            self._planned(loop, testable=is_markov or loop.mode is None)
+            return
+        self.points = [rest := exact_formation(starting_point(loop))]
+        require_invariance(rest)
+        if not (spare := spare_states(rest)):
+            self.points += _along_path(loop, T, count or (31 if loop.graph.size <= 100 else 7))
+        if is_markov:
+            self._markov(Chain(loop))
+        elif loop.mode:
+            self._given_modes(loop)
+        elif spare:
+            self._with_spare_states(spare)
+        else:
+            self._fixed_graph(self.points)
+        if size := missing_input(rest):
+            learns = any(loop.nodes[path].component.adaptive for path in loop.part("controller"))
+            outcome = "has to learn it" if learns else "gives it only at an error, which will remain"
+            self.notes.append(f"Exact formation needs an input of {size:.3g}. The controller {outcome}.")
+        self.notes += [AGREEMENT] * is_leaderless(loop)
+        self.notes.append(
+            EVIDENCE if len(self.points) > 1 else "A linearisation speaks of small errors only."
+        )
+
+    def _judge(self, points: list[Point], growth: list[float], row: Callable[[int, str], Condition]) -> None:
+        """A row for the leader at rest, and one for the worst time along its path."""
+        self.rows.append(row(0, ", leader at rest" * (len(points) > 1)))
+        if len(points) > 1:
+            worst = 1 + int(np.argmax(growth[1:]))
+            self.rows.append(row(worst, f", worst at t = {points[worst].time:.3g} of {points[-1].time:g} s"))
+        self.times, self.growth = [0.0, *(point.time for point in points[2:])], [max(growth[:2]), *growth[2:]]
+
+    def _fixed_graph(self, points: list[Point], mode: str = "") -> None:
+        try:
+            found = [deciding_poles(Linear(point), EXACT_ALWAYS) for point in points]
+        except TooLarge:
+            self._estimated(points, mode)
+        else:
+            self._judge(points, [p.slowest.real for p in found], lambda i, at: found[i].condition(mode + at))
+
+    def _estimated(self, points: list[Point], mode: str) -> None:
+        found = [_estimate(point) for point in points]
+        growth = [poles.slowest.real for poles in found]
+        self._judge(points, growth, lambda i, at: _undecided(found[i].condition(f"{mode}{at}, estimated")))
+        self.notes.append(
+            "The agents are many and unlike, so each estimate is the worst of some teams of like ones."
+        )
+        with contextlib.suppress(TooLarge):
+            exact = deciding_poles(Linear(points[np.argmax(growth)]), EXACT_ONCE)
+            self.rows.append(exact.condition(f"{mode}, exact at the worst estimate"))
+
+    def _with_spare_states(self, spare: int) -> None:
+        found = deciding_poles(Linear(self.points[0]), EXACT_ONCE).without_origin(spare)
+        self._judge(self.points, [found.slowest.real], lambda i, at: found.condition())
+        self.rows[-1] = _undecided(self.rows[-1])
+        self.notes.append(
+            "The formation leaves some states of the plant free, such as a heading. So only the start is "
+            "looked at, and their poles at zero are left out."
+        )
+
+    def _given_modes(self, loop: Loop) -> None:
+        assert loop.graph and loop.mode
+        for mode in range(len(loop.graph.modes)):
+            self._fixed_graph(
+                [p.fixing({loop.mode: np.array(float(mode))}) for p in self.points], f" in mode {mode}"
+            )
+        self.rows, self.times, self.growth = (
+            [row._replace(required="", verdict="") for row in self.rows],
+            (),
+            (),
+        )
+        self.unknown("the modes follow a given order, and the poles of each do not decide the switched loop")
+
+    def _markov(self, chain: Chain) -> None:
+        points = [self.points[0], *self.points[1::5]]
+        radii = [chain.radius(point, MOST_MOMENTS) for point in points]
+        growth = list(np.log(np.maximum(radii, 1e-300)) / (2 * chain.period))
+        self._judge(points, growth, lambda i, at: radius_condition(radii[i], at))
+
+    def _planned(self, loop: Loop, testable: bool) -> None:
+        with contextlib.suppress(ModelError):  # the row is a help, and needs a small team with state feedback
+            if testable:
+                K, radius = best_common_gain(GainLoop(loop, MOST_MOMENTS))
+                named = (
+                    f" of the constant gain {np.round(K, 3).squeeze().tolist()}"
+                    if K.size <= 4
+                    else " of a constant gain"
+                )
+                self.rows += [radius_condition(radius, named)] if radius < 1 else []
+        self.unknown(
+            "the controller chooses its gain as it runs, so no test of fixed gains settles it"
+            + ". The constant gain shows that there is a stable one to find" * bool(self.rows)
+        )
+
+    def network(self, links: Mapping[str, Any]) -> None:
+        """What a network with these settings does to the loop, which so far had ideal links."""
+        self.notes.insert(0, "The poles are those with ideal links.")
+        delays = np.unique(0.0 if links["delay"] is None else links["delay"])
+        more = [
+            name for name in ("loss", "noise", "quantum", "threshold", "interval") if links[name] is not None
+        ]
+        more += ["unequal delays"] * (len(delays) > 1)
+        more += ["own='current'"] * (links["own"] == "current" and bool(delays.any()))
+        if (
+            delays.any()
+            and self.points
+            and self.points[0].loop.mode is None
+            and all(r.verdict == "holds" for r in self.rows)
+        ):
+            margin = min(BrokenLoop(p, "coupled").delay_margin for p in (self.points[0], *self.points[1::5]))
+            row = bound("delay of the links, s", float(delays.max()), "<", margin)
+            self.rows.append(row._replace(verdict="") if more else row)
+        elif delays.any():
+            more.append("delay")
+        if more:
+            self.unknown(f"no linear test here covers the network's {', '.join(more)}")
