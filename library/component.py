@@ -72,7 +72,7 @@ def as_clock(value: Any, where: str) -> Clock | Every | None:
 
 def row_sums(array: Array) -> Array:
     """The sum over all axes but the first. As a product it runs several times faster than XLA's own sum."""
-    rows = jnp.reshape(array, (len(array), -1))
+    rows = jnp.reshape(array.sum(axis=1) if array.ndim > 2 else array, (len(array), -1))
     return rows @ np.ones(rows.shape[1])
 
 

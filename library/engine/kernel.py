@@ -45,7 +45,9 @@ def as_one_kernel(function: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
     def anchored(operands: list[Any]) -> tuple[Any, Any]:
         given = iter(operands)
         whole = [next(given) if leaf.size else jnp.zeros(leaf.shape, leaf.dtype) for leaf in leaves]
-        return function(*jax.tree.unflatten(layout, whole)), sum(leaf.ravel()[0].astype(float) for leaf in operands)
+        return function(*jax.tree.unflatten(layout, whole)), sum(
+            leaf.ravel()[0].astype(float) for leaf in operands
+        )
 
     operands = [leaf for leaf in leaves if leaf.size]
     result = anchored(operands)

@@ -6,24 +6,45 @@ block of the matrix is the preconditioner, so no graph causes fill-in.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from covey.component import Array
+from covey.component import Array, row_sums
 from covey.engine.linear import Rates, Solve, finite, invert
 from covey.engine.ode import Ode
 from covey.links import Links
 
 AGENT_STATES = 48  # beyond this the preconditioner would cost more than the solve
 COLOURS = 8
-MAX_AGE = 25
-DRIFT = 0.4
+MAX_AGE = 25  # steps for which one preconditioner may serve
+DRIFT = 0.4  # how far the step may move from the one that it was made for
 ITERATIONS = 60
-ACCURACY = float(os.environ.get("ACC", 0.05))  # of a stage, in tolerances
+ACCURACY = 0.1  # of a stage, in tolerances
+
+
+class Parts(NamedTuple):
+    """A stiff vector as the team's matrix and the rest. XLA does not vectorise across their seam."""
+
+    team: Array
+    rest: Array
+
+    def plus(self, factor: Array, other: Parts) -> Parts:
+        return Parts(self.team + factor * other.team, self.rest + factor * other.rest)
+
+    def times(self, other: Parts) -> Parts:
+        return Parts(self.team * other.team, self.rest * other.rest)
+
+    def dot(self, other: Parts) -> Array:
+        return row_sums(self.team * other.team).sum() + self.rest @ other.rest
+
+    def exceeds_one(self) -> Array:
+        return (jnp.abs(self.team) > 1).any() | (jnp.abs(self.rest) > 1).any()
+
+    def vector(self) -> Array:
+        return jnp.concatenate([self.team.ravel(), self.rest])
 
 
 class Blocks(NamedTuple):
@@ -48,29 +69,24 @@ def colour(links: Links) -> Array:
     )
 
 
-def bicgstab(product: Callable[[Array], Array], rhs: Array) -> Array:
+def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
     """x for which no entry of rhs − product(x) exceeds 1. NaN if there is none soon, which rejects the step."""
 
-    def iterate(state: tuple[Array, ...]) -> tuple[Array, ...]:
+    def iterate(state: tuple[Parts, Parts, Parts, Array, Array]) -> tuple[Parts, Parts, Parts, Array, Array]:
         x, residual, direction, rho, count = state
         along = product(direction)
-        alpha = rho / (rhs @ along)
-        halfway = residual - alpha * along
+        alpha = rho / rhs.dot(along)
+        halfway = residual.plus(-alpha, along)
         image = product(halfway)
-        omega = finite((image @ halfway) / (image @ image))
-        x, residual = x + alpha * direction + omega * halfway, halfway - omega * image
-        following = rhs @ residual
-        direction = residual + finite(following / rho * alpha / omega) * (direction - omega * along)
+        omega = finite(image.dot(halfway) / image.dot(image))
+        x, residual = x.plus(alpha, direction).plus(omega, halfway), halfway.plus(-omega, image)
+        following = rhs.dot(residual)
+        direction = residual.plus(finite(following / rho * alpha / omega), direction.plus(-omega, along))
         return x, residual, direction, following, count + 1
 
-    def open_(state: tuple[Array, ...]) -> Array:
-        return jnp.abs(state[1]).max() > 1
-
-    start = jnp.zeros_like(rhs), rhs, rhs, rhs @ rhs, 0
-    state = jax.lax.while_loop(lambda state: open_(state) & (state[-1] < ITERATIONS), iterate, start)
-    if os.environ.get("DBG"):
-        jax.debug.print("{}", state[-1])
-    return jnp.where(open_(state), jnp.nan, state[0])
+    start: Any = jax.tree.map(jnp.zeros_like, rhs), rhs, rhs, rhs.dot(rhs), 0
+    x, *_, count = jax.lax.while_loop(lambda s: s[1].exceeds_one() & (s[-1] < ITERATIONS), iterate, start)
+    return x.plus(jnp.where((count < ITERATIONS) & jnp.isfinite(start[3]), 0.0, jnp.nan), rhs)
 
 
 class Krylov:
@@ -88,20 +104,19 @@ class Krylov:
             inverses, colour(self.ode.model.values["graph"]), jnp.zeros(()), jnp.asarray(MAX_AGE, int)
         )
 
-    def _team(self, vector: Array) -> Array:
-        return vector[: self.ode.team_size].reshape(self.shape)
+    def _parts(self, vector: Array) -> Parts:
+        return Parts(vector[: self.ode.team_size].reshape(self.shape), vector[self.ode.team_size :])
 
-    def _with_team(self, team: Array, rest: Array) -> Array:
-        return jnp.concatenate([team.ravel(), rest[self.ode.team_size :]])
-
-    def _own_blocks(self, matrix: Callable[[Array], Array], colours: Array) -> Array:
+    def _own_blocks(self, matrix: Callable[[Parts], Parts], colours: Array) -> Array:
         """Agents of one colour do not hear each other, so one product gives a column of all their blocks."""
         slots = jnp.arange(self.shape[0])
 
         def probe(index: Array, blocks: Array) -> Array:
             slot, chosen = index % len(slots), colours == index // len(slots)
-            seed = self._with_team(1.0 * ((slots[:, None] == slot) & chosen), jnp.zeros(self.ode.size))
-            column = jnp.where(chosen, self._team(matrix(seed)), blocks[slot])
+            seed = Parts(
+                1.0 * ((slots[:, None] == slot) & chosen), jnp.zeros(self.ode.size - self.ode.team_size)
+            )
+            column = jnp.where(chosen, matrix(seed).team, blocks[slot])
             return jax.lax.dynamic_update_index_in_dim(blocks, column, slot, 0)
 
         return jax.lax.fori_loop(
@@ -115,8 +130,8 @@ class Krylov:
         jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
 
         @jax.jit
-        def matrix(vector: Array) -> Array:
-            return vector - step * finite(jacobian(jnp.zeros(()), vector))
+        def matrix(x: Parts) -> Parts:
+            return x.plus(-step, self._parts(finite(jacobian(jnp.zeros(()), x.vector()))))
 
         def renew() -> Blocks:
             return Blocks(
@@ -125,22 +140,16 @@ class Krylov:
 
         stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
         new = jax.lax.cond(stale, renew, lambda: old)
-        unit = ACCURACY * tolerance / jnp.maximum(step, 1e-30)
+        # The iteration counts in the error that each entry may have.
+        unit = self._parts(ACCURACY * tolerance / jnp.maximum(step, 1e-30))
+        scaled = new.inverses / unit.team
 
-        def precondition(vector: Array) -> Array:
-            team = self._team(vector)
-            terms = [new.inverses[slot] * team[slot] for slot in range(len(team))]
-            return self._with_team(sum(terms[1:], terms[0]), vector) / unit
-
-        def iterate(_: object, rhs: Array) -> Array:
-            return unit * bicgstab(lambda x: precondition(matrix(unit * x)), precondition(rhs))
+        def precondition(x: Parts) -> Parts:
+            terms = [scaled[slot] * x.team[slot] for slot in range(len(scaled))]
+            return Parts(sum(terms[1:], terms[0]), x.rest / unit.rest)
 
         def solve(rhs: Array) -> Array:
-            # A gradient takes another solve, and not the derivative of the iteration.
-            return (
-                jax.lax.custom_linear_solve(matrix, rhs, iterate)
-                if os.environ.get("CLS")
-                else iterate(None, rhs)
-            )
+            solution = bicgstab(lambda x: precondition(matrix(x.times(unit))), precondition(self._parts(rhs)))
+            return solution.times(unit).vector()
 
         return new._replace(age=new.age + 1), solve, finite(jacobian(jnp.ones(()), jnp.zeros_like(z)))

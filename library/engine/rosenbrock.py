@@ -97,18 +97,24 @@ class Rosenbrock:
             return [part + _combine(h * weights, k) for part, k in zip(y, stages, strict=True)]
 
         def stage(i: Array, state: tuple[State, Arrays, Array]) -> tuple[State, Arrays, Array]:
-            stages, _, first_rate = state
-            alpha, gammas = jnp.asarray(ALPHA)[i], jnp.asarray(GAMMAS)[i]
-            earlier = jnp.arange(len(B) - 1) < i
-            # Masked and not weighted by zero: a rejected step may have left NaN behind.
-            known = [jnp.where(earlier.reshape(-1, *[1] * (k.ndim - 1)), k[:-1], 0.0) for k in stages]
-            rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), advanced(alpha[:-1], known), memory)
-            # With W = I − hγJ, h·J·(γs) is s − W·s. So no product with J is needed.
-            s = _combine(gammas[:-1] / GAMMA, known[0])
-            stiff = solve(rates[0] + s + h * gammas.sum() * drift) - s
+            stages, _, rate0 = state
+            alpha, gammas, last = jnp.asarray(ALPHA)[i], jnp.asarray(GAMMAS)[i] / GAMMA, jnp.maximum(i - 1, 0)
+            # Each stage builds on the first and the last alone. Masks keep out what older steps left behind.
+            by_first, by_last = h * alpha[0] * (i > 1), h * alpha[last]
+            moved = [
+                jnp.where(i > 0, part + by_first * k[0] + by_last * k[last], part)
+                for part, k in zip(y, stages, strict=True)
+            ]
+            rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), moved, memory)
+            known = jnp.where(jnp.arange(len(B))[:, None] < i, stages[0], 0.0)
+            # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
+            # their difference from the first, which is small and so spares an iterative solver half its work.
+            s, share = _combine(gammas[:-1], known), gammas.sum()
+            rest = jnp.where(i > 0, s - share * rate0, h * GAMMA * drift)
+            stiff = solve(rates[0] + rest) + share * known[0] - s
             write = jax.lax.dynamic_update_index_in_dim
             stages = [write(k, rate, i, 0) for k, rate in zip(stages, [stiff, *rates[1:]], strict=True)]
-            return stages, slow_outputs, jnp.where(i == 0, rates[0], first_rate)
+            return stages, slow_outputs, jnp.where(i > 0, rate0, rates[0])
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
         stages, slow_outputs, rate0 = jax.lax.fori_loop(
