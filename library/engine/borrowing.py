@@ -24,12 +24,13 @@ WATCH_THRESHOLDS = (blocks.Sign, blocks.Abs, blocks.Clip, blocks.Deadband)
 class Loan:
     """`diagram` has the blocks and wires of `bd`. Leaving the `with` block undoes what compiling it did."""
 
-    def __init__(self, bd: bdsim.BlockDiagram, netlist: Netlist) -> None:
+    def __init__(self, bd: bdsim.BlockDiagram, netlist: Netlist, seed: int) -> None:
         if isinstance(bd, Diagram):
             self.diagram = copy.copy(bd)
         else:
-            self.diagram = Diagram(seed=getattr(bd, "seed", 0))
+            self.diagram = Diagram()
             self.diagram.wiring = Wiring.of(bd)
+        self.diagram.seed = seed
         self.diagram.check = False  # we report NaN ourselves, with the samples so far
         leaves = list(dict.fromkeys(node.part for node in netlist.nodes.values()))
         clocks = [clock for scope in netlist.scopes for clock in scope.wiring.stock_clocks]
@@ -74,6 +75,15 @@ def _adapted(block: bdsim.Block) -> dict[str, Callable[..., Any]]:
     if isinstance(block, WATCH_THRESHOLDS):  # their crossing detectors crash on a matrix
         start = block.start
         return {"start": lambda simstate: np.ndim(block.inport_value(0)) > 1 or start(simstate)}
+    if isinstance(block, blocks.Integrator):  # as do those of its limits, though it flattens a matrix
+        declare = block.declare_crossing
+
+        def flattening(simstate: Any, detector: Callable[..., float], *details: Any) -> None:
+            declare(simstate, lambda x, u, first: detector(x, list(map(np.ravel, u)), first), *details)
+
+        return {"declare_crossing": flattening}
+    if type(block) is blocks.Watch:  # it crashes bdsim's log, which we do not read
+        return {"start": lambda simstate: None}
     return {}
 
 

@@ -13,6 +13,7 @@ from bdsim import blocks
 from covey.engine.driver import Settings
 from covey.engine.model import LAYER
 from covey.engine.netlist import Node
+from covey.errors import ModelError
 
 
 class Layers:
@@ -44,9 +45,19 @@ class Stops:
     def __init__(self, bd: bdsim.BlockDiagram, on_crossing: Callable[[float], None]) -> None:
         self.blocks = [block for block in bd.blocklist if type(block) is blocks.Stop]
         for block in self.blocks:
-            vars(block).update(step=lambda t, inputs: None, event_handler=lambda t, *_: on_crossing(t))
+            vars(block).update(
+                func=partial(_is_positive, block.func),  # SciPy would take a steady 0 for a crossing
+                step=lambda t, inputs: None,
+                event_handler=lambda t, *_: on_crossing(t),
+            )
 
     def asked(self) -> bool:
         """Whether one of them is given a positive value, at the signals last evaluated."""
-        inputs = ((block.func, block.inport_value(0)) for block in self.blocks)
-        return any(np.all((value if func is None else func(value)) > 0) for func, value in inputs)
+        return any(block.func(block.inport_value(0)) for block in self.blocks)
+
+
+def _is_positive(function: Callable[[Any], Any] | None, value: Any) -> bool:
+    metric = np.asarray(value if function is None else function(value))
+    if metric.size != 1:
+        raise ModelError(f"STOP: expected one number to stop on, got shape {metric.shape}")
+    return bool(metric.item() > 0)

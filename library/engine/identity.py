@@ -18,7 +18,8 @@ from covey.engine.equations import evaluate
 from covey.engine.hidden_state import impure, stateless
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Node, Scope
-from covey.engine.probe import require_same_on_numbers
+from covey.engine.probe import require_same_on_numbers, runs_on_numbers
+from covey.errors import NotCompilable
 from covey.parameters import Expression
 
 
@@ -177,8 +178,16 @@ class Listening(Model):
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> Any:
         binder = self.binders[node.path]
         self.calls[node.path, equation] = Call(shapes_of(given), binder.blocks, binder.parameters)
-        with stateless(node.title, [self.blocks[node.path], *foreign_code(node.component)]):
-            return super().run(node, equation, given)
+        code = foreign_code(node.component)
+        with stateless(node.title, [self.blocks[node.path], *code]):
+            try:
+                return super().run(node, equation, given)
+            except (TypeError, ValueError, IndexError, AttributeError, NotImplementedError) as error:
+                if code and not node.component.stock and runs_on_numbers(self.netlist, node, equation, given):
+                    raise NotCompilable(
+                        f"{node.title} uses NumPy or branches on a signal; jax.numpy would compile"
+                    ) from error
+                raise
 
 
 def fingerprint(netlist: Netlist, nodes: list[Node], values: Mapping[str, Any], calls: Calls) -> str:

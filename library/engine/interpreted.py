@@ -24,7 +24,7 @@ from covey.errors import ModelError, unknown
 from covey.runtime import quiet_runtime
 
 METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
-IMPLICIT_STATES = 200  # LSODA's Jacobian costs one evaluation of the diagram per state
+IMPLICIT_STATES = 200  # a Jacobian costs one evaluation of the diagram per state
 TIGHTER = 0.01  # SciPy's RMS norm, and a restart at each sample, need this for the compiled engine's accuracy
 
 
@@ -55,7 +55,7 @@ def run(
 
     def start(simstate: Any) -> None:
         nonlocal method
-        simstate.solver = method = method or ("LSODA" if lent.nstates <= IMPLICIT_STATES else "RK45")
+        simstate.solver = method = method or _default_method(lent.nstates, bool(layered))
         recorder.attach(layered)
         loan.settle()
         bdsim.BlockDiagram.start(lent, simstate)
@@ -63,13 +63,22 @@ def run(
         silence.close()
         recorder.begin(simstate)
 
-    with Loan(bd, netlist) as loan, contextlib.ExitStack() as cleanup, contextlib.ExitStack() as silence:
+    with (
+        Loan(bd, netlist, int(settings.seed)) as loan,
+        contextlib.ExitStack() as cleanup,
+        contextlib.ExitStack() as silence,
+    ):
         lent = loan.diagram
         recorder = Recorder(lent, recorded, settings, report)
         vars(lent).update(start=start)
         # bdsim prints a traceback for each fault that it finds before the run; we raise one error.
         silence.enter_context(contextlib.redirect_stdout(io.StringIO()))
         return recorder.outcome(_run_to_end(recorder, netlist)), method
+
+
+def _default_method(states: int, may_slide: bool) -> str:
+    """LSODA takes each interval for not stiff at first, and can fail on that within a boundary layer."""
+    return "RK45" if states > IMPLICIT_STATES else "Radau" if may_slide else "LSODA"
 
 
 def _require_resolution(netlist: Netlist, settings: Settings) -> None:
@@ -118,7 +127,8 @@ def _crash(failed: BlockRuntimeError, recorder: Recorder, netlist: Netlist) -> F
     if not recorder.done:
         raise ModelError(f"{node.title if node else failed.block.name}: {cause}") from cause
     where = float(failed.t or recorder.t), node.path if node else str(failed.block.name)
-    if isinstance(cause, ArithmeticError):  # Python's floats raise where NumPy's give inf
+    # Python's floats raise, or turn complex, where NumPy's give inf or NaN.
+    if isinstance(cause, ArithmeticError) or any(isinstance(u, complex) for u in failed.inputs or ()):
         return Failure(True, *where)
     crash = Crash(False, *where)
     crash.error = cause

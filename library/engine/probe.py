@@ -1,4 +1,4 @@
-"""Checks that a user's function in one of bdsim's blocks does on numbers what it does when traced."""
+"""Calls users' code on numbers, as bdsim's engine would, to compare that with its trace."""
 
 from __future__ import annotations
 
@@ -11,7 +11,9 @@ import jax
 import numpy as np
 
 from covey.component import Component
+from covey.engine.binding import Binder, as_arrays
 from covey.engine.equations import evaluate
+from covey.engine.netlist import Netlist, Node
 from covey.errors import NotCompilable
 
 SIZES = (1e-3, 1.0, 30.0, 1e4)
@@ -25,6 +27,24 @@ def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
             leaves, layout = jax.tree.flatten(shapes)
             drawn = [rng.uniform(low * size, high * size, leaf.shape or None) for leaf in leaves]
             yield size, layout.unflatten(drawn)
+
+
+def runs_on_numbers(netlist: Netlist, node: Node, equation: str, traced: dict[str, Any]) -> bool:
+    """Whether an equation that has failed on these tracers takes NumPy arrays of their shapes."""
+    with jax.ensure_compile_time_eval(), warnings.catch_warnings(action="ignore"):
+        given = {
+            name: jax.random.key(0) if name == "key" else jax.tree.map(_ones_like, value)
+            for name, value in traced.items()
+        }
+        try:
+            evaluate(Binder(netlist, as_arrays(netlist.values)).bind(node), equation, given)
+        except Exception:
+            return False
+    return True
+
+
+def _ones_like(value: Any) -> Any:
+    return np.ones(np.shape(value), jax.typeof(value).dtype)[()]
 
 
 def require_same_on_numbers(title: str, block: Component, equation: str, shapes: Any) -> None:
