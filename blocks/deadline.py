@@ -55,7 +55,7 @@ class MatchingGains(FunctionBlock):
 
     inputs = {"u": "the wanted input", "coupled": "H·error"}
     outputs = {"K": Port("each agent's gain", ("agent", "input", "state"), record=True)}
-    Kmax: Array = parameter(outer("Kmax", 20.0), "the limit of each entry of K", ndim=0, above=0)
+    Kmax: Array = parameter(outer("Kmax", 100.0), "the limit of each entry of K", ndim=0, above=0)
 
     def observe(self, u: Array, coupled: Array) -> Array:
         K = -u[:, :, None] * coupled[:, None, :]

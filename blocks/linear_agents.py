@@ -11,6 +11,7 @@ from covey.block import ContinuousBlock
 from covey.component import Array, Port
 from covey.errors import ModelError
 from covey.parameters import numbers, option, parameter
+from covey.plant import as_function
 
 
 def apply(matrix: Array, rows: Array) -> Array:
@@ -25,12 +26,6 @@ def _square(value: Any, where: str) -> np.ndarray:
     return matrix
 
 
-def _function(value: Any, where: str) -> Any:
-    if not callable(value):
-        raise ModelError(f"{where}: expected a function of one agent's state, got {value!r:.60}")
-    return value
-
-
 class LinearAgents(ContinuousBlock):
     """ẋ_i = A·x_i + B·u_i + f(x_i) + Bd·w_i (3). With a clock it advances by forward Euler."""
 
@@ -42,7 +37,7 @@ class LinearAgents(ContinuousBlock):
     x0: Array = parameter(None, "start states, one row per agent; at rest at the loop's starts by default")
     Bd: Array = parameter(None, "disturbance matrix; B by default", ndim=2)
     nonlinearity: Callable[[Array], Array] | None = option(
-        None, "f, a jax.numpy function of one agent's state", convert=_function
+        None, "f, a jax.numpy function of one agent's state", convert=as_function
     )
 
     def matrix(self, name: str) -> Array:

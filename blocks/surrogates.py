@@ -15,11 +15,19 @@ from covey.component import Array, Port
 from covey.parameters import option, outer
 
 Layers = list[Array]
+ACTIVE = 4  # a sigmoid is flat beyond ±4
 
 
 def affine(layer: Array, *inputs: Array) -> Array:
     """W·x + b, where the layer's first row is b (13) and x joins the inputs."""
     return layer[0] + (jnp.concatenate(inputs)[:, None] * layer[1:]).sum(axis=0)
+
+
+def nguyen_widrow(uniform: Array) -> Array:
+    """A layer whose sigmoids share out the cube [−1, 1]ⁿ between them, from draws in [−1, 1]."""
+    fan_in, neurons = len(uniform) - 1, uniform.shape[1]
+    directions = uniform[1:] / jnp.sqrt((uniform[1:] ** 2).sum(axis=0))
+    return 0.7 * neurons ** (1 / fan_in) * ACTIVE * jnp.concatenate([uniform[:1], directions])
 
 
 class SurrogateBlock(SampledBlock):
@@ -53,18 +61,22 @@ class SurrogateBlock(SampledBlock):
     def value(self, layers: Layers, x: Array, context: Array) -> Array:
         return affine(layers[-1], self.hidden(layers, x, context))[0]
 
-    def _layout(self, features: Array) -> tuple[Array, Any]:
-        """The deviation of each fresh weight, and the function that cuts a weight vector into layers."""
-        shapes = [*((size, self.neurons) for size in self.fan_ins(features.shape[1])), (self.neurons, 1)]
-        return ravel_pytree([np.full((size + 1, width), size**-0.5) for size, width in shapes])
+    def fresh_layers(self, features: int, key: Array) -> Layers:
+        """Small random weights to train on and on, or else the Nguyen–Widrow ones of the paper's toolbox."""
+        shapes = [*((size, self.neurons) for size in self.fan_ins(features)), (self.neurons, 1)]
+        blank, layers_of = ravel_pytree([np.zeros((size + 1, width)) for size, width in shapes])
+        *hidden, last = layers_of(jax.random.uniform(key, blank.shape, minval=-1.0))
+        if self.warm:
+            return [layer * np.sqrt(3 / (len(layer) - 1)) for layer in (*hidden, last)]
+        return [*map(nguyen_widrow, hidden), last]
 
     def initial(self, features: Array, key: Array) -> tuple[Array, Array]:
-        deviation = self._layout(features)[0]
-        return deviation * jax.random.normal(key, deviation.shape), np.zeros(self.neurons)
+        return ravel_pytree(self.fresh_layers(features.shape[1], key))[0], np.zeros(self.neurons)
 
     def sample(self, weights: Array, context: Array, inputs: list[Array], key: Array) -> Any:
         features, targets, queries, count, search = map(jnp.asarray, inputs)
-        layers_of, count = self._layout(features)[1], jnp.where(count < 0, len(features), count).astype(int)
+        layers_of = ravel_pytree(self.fresh_layers(features.shape[1], key))[1]
+        count = jnp.where(count < 0, len(features), count).astype(int)
         used = np.arange(len(features)) < count
         first = (weights, context)
 

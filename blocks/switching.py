@@ -1,7 +1,6 @@
 """Which graph is in force."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import jax
@@ -10,9 +9,9 @@ import numpy as np
 from scipy.sparse import csgraph
 
 from covey.block import SampledBlock
+from covey.blocks.coupling import require_agreement_in
 from covey.component import Array, Port
 from covey.errors import ModelError
-from covey.graph import SwitchingGraph
 from covey.parameters import numbers, outer, parameter
 
 ROW_SUM = 1e-6  # wide enough for probabilities that were typed as float32
@@ -52,18 +51,6 @@ class ModeBlock(SampledBlock):
                 f"{name} must count from 0 to {count - 1:g} in whole numbers, got {modes.flat[index]:g}{place}"
             )
 
-    def check_reach(self, visited: Iterable[int]) -> None:
-        """Refuse a team whose only links to the leader are in modes that never occur."""
-        graph, coupling = self.outer("graph", None), self.outer("coupling", None)
-        if getattr(coupling, "allow_unreached", True) or graph is None:
-            return
-        modes = sorted(map(int, visited))
-        if lost := SwitchingGraph([graph.modes[mode] for mode in modes]).unreached:
-            raise ValueError(
-                f"only the modes {modes} occur, and in them the leader cannot reach the agents "
-                f"{list(lost)!r:.80}, not even over time; pass allow_unreached=True to study this"
-            )
-
 
 class MarkovChain(ModeBlock):
     """P(mode[k + 1] = j | mode[k] = i) = transition[i, j]"""
@@ -81,7 +68,7 @@ class MarkovChain(ModeBlock):
                 f"transition must have one row for each of the {len(graph.modes)} graphs, but has {count}"
             )
         self.check_range("mode0", self.mode0, count)
-        self.check_reach(csgraph.breadth_first_order(self.transition > 0, int(self.mode0))[0])
+        require_agreement_in(csgraph.breadth_first_order(self.transition > 0, int(self.mode0))[0], self)
 
     def initial(self) -> Array:
         return self.mode0
@@ -103,7 +90,7 @@ class ModeSequence(ModeBlock):
                 f"modes is too short: {duration:g} s take {needed} samples of {self.period:g} s, "
                 f"but it has {len(self.modes)}"
             )
-        self.check_reach(np.unique(self.modes))
+        require_agreement_in(np.unique(self.modes).astype(int), self)
 
     def observe(self, k: Array) -> Array:
         return jnp.asarray(self.modes)[jnp.minimum(k, len(self.modes) - 1)]

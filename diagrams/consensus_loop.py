@@ -72,13 +72,14 @@ def switching_consensus(
 
     bd = Diagram("switching_consensus", graph=graph, period=period, seed=seed)
     bd.declare("transition", transition, "the modes' Markov matrix", convert=as_transition)
+    bd.declare("allow_unreached", allow_unreached, "run even if some agents are cut off", traced=False)
     physics = None if continuous else Every()
     bd.add("switching", blocks.MarkovChain() if modes is None else blocks.ModeSequence(modes))
     if leader is not None:
         bd.add("leader", leader, clock=physics)
         bd.offer(leader="leader.x")
     bd.add("errors", blocks.FormationError())
-    bd.add("coupling", blocks.GraphCoupling(allow_unreached=allow_unreached))
+    bd.add("coupling", blocks.GraphCoupling())
     bd.add("controller", NeuralMpc() if controller is PAPER else controller, clock=Every())
     bd.add("plant", plant, clock=physics, u="controller.u")
     if disturbance is not None:

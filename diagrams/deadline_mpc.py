@@ -19,7 +19,7 @@ class DeadlineMpc(Subsystem):
     deadlines: Array = parameter((1.35, 1.8), "from when each state's error costs", "s", ndim=1, at_least=0)
     penalty: Array = parameter(1000.0, "the weight of such an error", ndim=0, above=0)
     umax: Array = parameter(5.0, "the limit of each input", ndim=0, above=0, finite=False)
-    Kmax: Array = parameter(20.0, "the limit of each entry of K", ndim=0, above=0)
+    Kmax: Array = parameter(100.0, "the limit of each entry of K", ndim=0, above=0)
     horizon: int = option(500, "how many samples the plan covers", at_least=1)
 
     def build(self, bd: Diagram) -> None:
