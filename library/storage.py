@@ -18,10 +18,28 @@ from covey.tables import spreadsheet_text
 
 FORMAT = 1
 PACKAGES = ("covey", "bdsim", "diffrax", "jax", "numpy", "scipy", "xarray")
-MATLAB_KEYWORDS = (
-    "break case catch classdef continue else elseif end for function global if otherwise parfor persistent "
-    "return spmd switch try while"
-).split()
+MATLAB_KEYWORDS = [
+    "break",
+    "case",
+    "catch",
+    "classdef",
+    "continue",
+    "else",
+    "elseif",
+    "end",
+    "for",
+    "function",
+    "global",
+    "if",
+    "otherwise",
+    "parfor",
+    "persistent",
+    "return",
+    "spmd",
+    "switch",
+    "try",
+    "while",
+]
 
 
 def _checked(run: Any) -> xr.Dataset:

@@ -8,7 +8,7 @@ import numpy as np
 import xarray as xr
 
 import covey
-from covey import blocks, diagrams, drawing, metrics, plots
+from covey import analysis, blocks, diagrams, drawing, metrics, plots
 from covey.comparison import Comparison, Metric
 
 TRANSIENT = 2.0  # seconds, by when the paper's team is in formation
@@ -19,6 +19,7 @@ def reproduce(
 ) -> None:
     """Run the example with these gains of `NeuralRise`, print its metrics and write its figures."""
     bd = diagrams.formation(controller=diagrams.NeuralRise(**gains), seed=seed)
+    print(analysis.check(bd, duration), end="\n\n", flush=True)
     run = covey.simulate(bd, duration)
     covey.save(run, folder / "run.nc")
     others = {

@@ -3,7 +3,8 @@
 from covey.plots.animation import Animation, animate
 from covey.plots.canvas import panels, save
 from covey.plots.curves import bands, errors, overlay, signals
-from covey.plots.scenes import graph, snapshots
+from covey.plots.graphs import graph
+from covey.plots.scenes import snapshots
 
 __all__ = [
     "Animation",

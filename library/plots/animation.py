@@ -45,7 +45,7 @@ class Animation:
             raise ModelError(f"{path}: MP4 needs ffmpeg, which was not found; a .gif needs nothing")
         figure: Any = self.ax.get_figure(root=True)
         figure.draw_without_rendering()
-        figure.set_layout_engine("none")  # one layout for all frames is steadier and quicker
+        figure.set_layout_engine(None)  # one layout for all frames is steadier and quicker
         self.ax.set_autoscale_on(False)
         writer = kind(self.fps)
         with writing(path) as draft, writer.saving(figure, draft, dpi):
