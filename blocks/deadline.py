@@ -22,13 +22,17 @@ class DeadlinePlan(HorizonBlock):
     inputs = {"error": "each agent's error"}
     outputs = {"u": Port("the planned input", ("agent", "input"))}
     states = {"L": "the gain at each sample"}
-    deadlines: Array = parameter(outer("deadlines"), "from when each state's error costs", "s", ndim=1, at_least=0)
+    deadlines: Array = parameter(
+        outer("deadlines"), "from when each state's error costs", "s", ndim=1, at_least=0
+    )
     penalty: Array = parameter(outer("penalty", 1000.0), "the weight of such an error", ndim=0, above=0)
     horizon: int = option(outer("horizon", 500), "how many samples the plan covers", at_least=1)
 
     def validate(self, duration: float) -> None:
         if self.deadlines.max() >= (covered := self.horizon * self.Ts):
-            raise ValueError(f"deadlines must lie within the horizon, {covered:g} s, but reach {self.deadlines.max():g} s")
+            raise ValueError(
+                f"deadlines must lie within the horizon, {covered:g} s, but reach {self.deadlines.max():g} s"
+            )
 
     def initial(self) -> Array:
         A, B = discretised(self.outer("plant"), self.Ts, self.is_sampled("plant"))

@@ -35,6 +35,7 @@ def switching_consensus(
     leader: Any = None,
     disturbance: Any = PAPER,
     *,
+    actuator: Any = None,
     modes: Any = None,
     period: float = 0.01,
     continuous: bool = False,
@@ -50,6 +51,7 @@ def switching_consensus(
         controller: a block that gives `u` from any of `x`, `error`, `coupled`, `mode` and `leader`.
         leader: a block with the output `x`; without one the leader rests at 0.
         disturbance: a block with the output `w`, or None. The paper's acts on a plant that has a `Bd`.
+        actuator: a block between the controller and the plant, such as a `Saturation`.
         modes: one mode per sample, in place of the Markov chain.
         period: the sample period in seconds.
         continuous: let the plant, leader and disturbance flow between samples, instead of by forward Euler.
@@ -81,7 +83,11 @@ def switching_consensus(
     bd.add("errors", blocks.FormationError())
     bd.add("coupling", blocks.GraphCoupling())
     bd.add("controller", NeuralMpc() if controller is PAPER else controller, clock=Every())
-    bd.add("plant", plant, clock=physics, u="controller.u")
+    applied = "controller.u" if actuator is None else "actuator"
+    if actuator is not None:
+        bd.add("actuator", actuator, clock=physics)
+        bd.connect("controller.u", "actuator")
+    bd.add("plant", plant, clock=physics, u=applied)
     if disturbance is not None:
         bd.add("disturbance", disturbance, clock=physics)
         bd.offer(w="disturbance.w")
@@ -89,7 +95,7 @@ def switching_consensus(
 
     bd.expose("x", "x", ("agent", "state"), description="the agents' states")
     bd.expose("error", "error", ("agent", "state"), description="x − leader")
-    bd.expose("u", "controller.u", ("agent", "input"), description="control input", unit="{u}")
+    bd.expose("u", applied, ("agent", "input"), description="control input", unit="{u}")
     bd.expose("mode", "mode", (), description="which graph is in force, from 0", dtype=int)
     if leader is not None:
         bd.expose("leader_x", "leader.x", ("state",), description="the leader's state")

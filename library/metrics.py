@@ -8,28 +8,27 @@ from covey.errors import ModelError, unknown
 
 def aci(run: xr.Dataset) -> xr.DataArray:
     """The average control input Σ uᵢᵀuᵢ / 2N against time (81)."""
-    u = run["u"]
-    return (u**2).sum(u.dims[-2:], skipna=False).rename("ACI") / (2 * run.sizes["agent"])
+    u = _signal(run, "u")
+    return _named((u**2).sum(_entries(u), skipna=False) / (2 * run.sizes["agent"]), "ACI", u, "({})²")
 
 
 def afe(run: xr.Dataset) -> xr.DataArray:
     """The average formation error Σ ‖eᵢ‖₁ / 2N against time (81)."""
-    e = run["e"]
-    return abs(e).sum(e.dims[-2:], skipna=False).rename("AFE") / (2 * run.sizes["agent"])
+    e = _signal(run, "e")
+    return _named(abs(e).sum(_entries(e), skipna=False) / (2 * run.sizes["agent"]), "AFE", e)
 
 
 def peak_input(run: xr.Dataset) -> xr.DataArray:
     """The largest |u| of any agent at any sample."""
-    u = run["u"]
-    return abs(u).max(u.dims[-3:], skipna=False).rename("peak_input")
+    u = _signal(run, "u")
+    return _named(abs(u).max(["time", *_entries(u)], skipna=False), "peak_input", u)
 
 
 def input_energy(run: xr.Dataset) -> xr.DataArray:
-    """E = Σ u²·dt over agents, inputs and time. Each sample holds until the next, so the last adds nothing."""
+    """E = Σ u²·dt over agents, inputs and time. A sample holds until the next, so the last adds nothing."""
     u = _signal(run, "u")
-    power = (u**2).sum(u.dims[u.dims.index("time") + 1 :], skipna=False)
-    held_for = run["time"].diff("time", label="lower")
-    return (power * held_for).sum("time", skipna=False).drop_attrs().rename("input_energy")
+    energies = (u**2).sum(_entries(u), skipna=False) * run["time"].diff("time", label="lower")
+    return _named(energies.sum("time", skipna=False), "input_energy", u, "({})²·s")
 
 
 def consensus_time(run: xr.Dataset, tolerance: float = 0.05, signal: str = "error") -> xr.DataArray:
@@ -37,10 +36,9 @@ def consensus_time(run: xr.Dataset, tolerance: float = 0.05, signal: str = "erro
 
     It is infinite where the last sample lies outside, so that medians count such a run as slow.
     """
-    outside = ~(abs(_signal(run, signal)) <= tolerance).all("agent")
-    following = run["time"].shift(time=-1, fill_value=np.inf)
-    settled = following.where(outside, run["time"][0].item()).max("time")
-    return settled.transpose(*(d for d in outside.dims if d != "time")).rename("consensus_time")
+    time, outside = run["time"], ~(abs(_signal(run, signal)) <= tolerance).all("agent")
+    settled = xr.where(outside, time.shift(time=-1, fill_value=np.inf), time[0].item()).max("time")
+    return _named(settled, "consensus_time", time)
 
 
 def mse(run: xr.Dataset, about: str = "leader", signal: str = "error") -> xr.DataArray:
@@ -49,10 +47,24 @@ def mse(run: xr.Dataset, about: str = "leader", signal: str = "error") -> xr.Dat
         raise unknown("choice", about, ("leader", "final"), "about")
     error = _signal(run, signal)
     centre = error.isel(time=-1, drop=True) if about == "final" else 0
-    return ((error - centre) ** 2).mean("time", skipna=False).drop_attrs(deep=False).rename("MSE")
+    return _named(((error - centre) ** 2).mean("time", skipna=False), "MSE", error, "({})²")
 
 
 def _signal(run: xr.Dataset, name: str) -> xr.DataArray:
     if name not in run:
         raise ModelError(f"the run has no signal {name!r}; simulate it with record=[{name!r}]")
     return run[name]
+
+
+def _entries(signal: xr.DataArray) -> list[str]:
+    """The dimensions of one sample. A sweep's own come before time, and may have any name."""
+    first = signal.dims.index("time") + 1 if "time" in signal.dims else max(0, signal.ndim - 2)
+    return [str(dim) for dim in signal.dims[first:]]
+
+
+def _named(metric: xr.DataArray, name: str, source: xr.DataArray, form: str = "{}") -> xr.DataArray:
+    """`metric` with its name, and with the unit of `source` put into `form`."""
+    unit = source.attrs.get("units")
+    return (
+        metric.drop_attrs(deep=False).assign_attrs({"units": form.format(unit)} if unit else {}).rename(name)
+    )
