@@ -4,6 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.block import ContinuousBlock, FunctionBlock
+from covey.blocks.actuation import Saturation
 from covey.component import Array, Port
 from covey.parameters import parameter
 from covey.plant import per_entry
@@ -50,14 +51,18 @@ class Actuator(ContinuousBlock):
 
 
 class Shortfall(FunctionBlock):
-    """shortfall = applied − command, which anti-windup feeds back.
+    """What the limits of the loop's actuator add to the command, which anti-windup feeds back.
 
-    An actuator with a method `shortfall(command, applied)` says itself what its limits cut off.
+    For a saturation that is applied − command. Any other actuator tells it by a method
+    `shortfall(command, applied)`, or else counts as unlimited: a lag or a delay is no windup.
     """
 
     inputs = {"command": "the controller's output", "applied": "the actuator's output"}
-    outputs = {"shortfall": Port("what the actuator adds to the command", ("agent", "axis"))}
+    outputs = {"shortfall": Port("what the limits add to the command", ("agent", "axis"))}
 
     def observe(self, command: Array, applied: Array) -> Array:
-        own = getattr(self.outer("actuator", None), "shortfall", None)
-        return own(command, applied) if callable(own) else applied - command
+        actuator = self.outer("actuator", None)
+        if isinstance(actuator, Saturation):
+            return applied - command
+        own = getattr(type(actuator), "shortfall", None)
+        return own(actuator, command, applied) if callable(own) else jnp.zeros_like(command)

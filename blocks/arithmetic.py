@@ -94,20 +94,20 @@ class DeadZone(FunctionBlock):
 
 
 class TeamIntegrator(ContinuousBlock):
-    """ẏ = u + correction, from y(0) = x0 + start(0)."""
+    """ẏ = u + correction, from y(0) = x0 + base(0)."""
 
     inputs = {
         "u": "the rate",
-        "start": Port("read at t = 0 only, as a part of y(0)", default=0.0),
+        "base": Port("read at t = 0 only, as a part of y(0)", default=0.0),
         "correction": Port("a part of the rate that may depend on y(0), as anti-windup does", default=0.0),
     }
     outputs = {"y": "the integral"}
     states = {"y": "the integral"}
     x0: Array = parameter(0.0, "start value; with one row per agent it is the whole of y(0)")
 
-    def initial(self, u: Array, start: Array) -> Array:
+    def initial(self, u: Array, base: Array) -> Array:
         x0 = self.rows(self.x0, "x0", jnp.shape(u)[1]) if jnp.ndim(u) == 2 and self.agents else self.x0
-        return x0 + start + jnp.zeros_like(u)
+        return x0 + base + jnp.zeros_like(u)
 
     def derivative(self, u: Array, correction: Array) -> Array:
         return u + correction

@@ -20,7 +20,7 @@ def halves(x: Array, name: str) -> tuple[Array, Array]:
 
 
 def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> tuple[Array, Array]:
-    """The first two parts of a team signal in the block's loop. A first-order plant's velocity counts as zero."""
+    """The first two parts of a team signal. A first-order plant's velocity counts as zero."""
     order = plant_order(block)
     if jnp.ndim(x) != 2 or x.shape[1] % order:
         raise ValueError(f"{name} must have shape (agents, {order}n), positions then their rates")
@@ -58,7 +58,7 @@ def require_agreement_in(modes: Iterable[int], block: Component) -> None:
 
 
 class FormationError(FunctionBlock):
-    """error_i = x_i − leader − [d_i, 0]"""
+    """error_i = x_i − leader − [d_i, ḋ_i], where the rates of the offsets are zero unless they are given."""
 
     inputs = {
         "x": "the agents' states",
@@ -73,29 +73,27 @@ class FormationError(FunctionBlock):
         leader = leader[0] if jnp.shape(leader) == (1, width) else leader
         if jnp.shape(leader) not in ((), (width,)):
             raise ValueError(f"the leader must have the {width} states that each agent has")
+        if not jnp.ndim(offsets):
+            return x - leader - offsets * (jnp.arange(width) < width // (order or width))
         offsets = self.rows(offsets, "offsets")
-        axes = offsets.shape[1]
-        if axes > width or (order and axes % (width // order)):
-            raise ValueError(
-                f"offsets must have one column for each of the plant's {width // (order or 1)} axes"
-            )
-        return x - leader - jnp.pad(offsets, ((0, 0), (0, width - axes)))
+        columns, axes = offsets.shape[1], width // (order or 1)
+        # Where the shape block tells, a wrong number of axes cannot pass for rates.
+        fitting = {None: (axes, 2 * axes, width), False: (axes,), True: (width,)}
+        gives_rates = getattr(self.outer("shape", None), "gives_rates", None)
+        if columns > width or (order and columns not in fitting[gives_rates]):
+            raise ValueError(f"offsets must have one column for each of the plant's {axes} axes")
+        return x - leader - jnp.pad(offsets, ((0, 0), (0, width - columns)))
 
 
 class FixedOffsets(SourceBlock):
     """A formation whose shape does not change."""
 
     outputs = {"offsets": Port("each agent's place relative to the leader", ("agent", "axis"))}
+    gives_rates = False
     d: Array = parameter(outer("offsets"), "one row per agent")
 
     def observe(self) -> Array:
-        d = self.rows(self.d, "offsets")
-        # Further columns would pass for the rates of the offsets.
-        if d.shape[1] > (axes := jnp.shape(self.outer("starts", d))[-1]):
-            raise ValueError(
-                f"offsets must have one column for each of the plant's {axes} axes, not {d.shape[1]}"
-            )
-        return d
+        return self.rows(self.d, "offsets")
 
 
 class CouplingBlock(FunctionBlock):

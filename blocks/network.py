@@ -57,7 +57,7 @@ class Quantiser(SampledBlock):
 
 
 class EventTrigger(SampledBlock):
-    """Agent i sends u_i at the first tick, and when ‖u_i − y_i‖ > threshold·exp(−decay·t). y_i is what it last sent."""
+    """Agent i sends u_i at the first tick, and whenever ‖u_i − y_i‖ > threshold·exp(−decay·t)."""
 
     inputs = {"u": "what each agent would send"}
     outputs = {

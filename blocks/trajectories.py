@@ -52,6 +52,7 @@ class MovingOffsets(TrajectoryBlock):
     """d = position(t), with one row per agent. Its rate ḋ is taken off the velocity errors."""
 
     outputs = {"offsets": Port("[d, ḋ]", ("agent", "state"))}
+    gives_rates = True
 
     def observe(self, t: Array) -> Array:
         d, *rates = self.motion(t)

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from covey import blocks
+from covey.blocks.delays import WINDOW
 from covey.component import Array, seconds
 from covey.diagram import Diagram
 from covey.errors import ModelError
-from covey.parameters import Expression, option, outer, parameter
+from covey.parameters import Expression, option, parameter
 from covey.subsystem import Subsystem
 
 SAMPLES = 16  # at least, within the shortest delay
@@ -22,10 +23,7 @@ class Delaying(Subsystem):
 
     delay: Array
     resolution: float | None = option(
-        None,
-        "the time between the history's samples; by default fine enough for the delay",
-        unit="s",
-        convert=seconds,
+        None, "the time between the history's samples; by default set by the delay", unit="s", convert=seconds
     )
     max_delay: float | None = option(
         None, "the longest delay that the history must serve", unit="s", convert=seconds
@@ -37,33 +35,31 @@ class Delaying(Subsystem):
             self._build()
 
     def _build(self) -> None:
-        vars(self)["delays"] = self.delay  # `build` sees only a reference
+        vars(self)["given_delay"] = self.delay  # `build` sees only a reference
         super()._build()
 
-    def add_delay(
-        self, bd: Diagram, name: str, source: str, delay: Any, interval: float | None = None
-    ) -> None:
-        """Wire `source`, delayed, as `name`. With an `interval` it is a stream of samples, which stay apart."""
-        given = vars(self)["delays"]
-        if isinstance(given, Expression) and not (self.max_delay and (interval or self.resolution)):
-            raise ModelError(
-                f"{self.title}: a delay that is bound to a parameter needs max_delay and resolution"
-            )
-        delays = np.array([] if isinstance(given, Expression) else given)
+    def _history(self, step: float | None) -> tuple[float, int]:
+        """Its period and its length. Both go in powers of two, so that few changes of the delay recompile."""
+        delays = vars(self)["given_delay"]
+        if isinstance(delays, Expression):
+            if not (self.max_delay and step):
+                raise ModelError(f"{self.title}: a delay bound to a parameter needs max_delay and resolution")
+            delays = np.zeros(1)
         shortest = delays.min(where=delays > 0, initial=SAMPLES * COARSEST)
-        step = (
-            interval or self.resolution or COARSEST / 2 ** math.ceil(math.log2(SAMPLES * COARSEST / shortest))
-        )
+        step = step or COARSEST / 2 ** math.ceil(math.log2(SAMPLES * COARSEST / shortest))
         samples = max(self.max_delay or 0, delays.max(initial=0)) / step
         if samples > MOST_SAMPLES - 2:
             raise ModelError(
-                f"{self.title}: the longest delay spans {samples:.0f} samples of {step:g} s, but a history holds "
-                f"{MOST_SAMPLES} at most. Round the shortest delays to zero, or give a coarser resolution"
+                f"{self.title}: the longest delay spans {samples:.0f} samples of {step:g} s, but a history "
+                f"holds {MOST_SAMPLES} at most. Make the shortest delays zero, or sample less often"
             )
-        length = 2 ** math.ceil(math.log2(max(samples, 2 * SAMPLES - 2) + 2))  # so that few changes recompile
-        history = f"{name}_history"
-        bd.add(history, blocks.History(delay, length, smooth=not interval, clock=step), u=source)
-        wires = {port: f"{history}.{port}" for port in ("window", "due", "step")}
+        return step, max(4 * SAMPLES, 2 ** math.ceil(math.log2(samples + 2)))
+
+    def add_delay(self, bd: Diagram, name: str, source: str, delay: Any, interval: float | None) -> None:
+        """Wire `source`, delayed, as `name`. With an `interval` it is a stream of samples, which are held."""
+        step, length = self._history(interval or self.resolution)
+        bd.add(f"{name}_history", blocks.History(delay, length, smooth=not interval, clock=step), u=source)
+        wires = {port: f"{name}_history.{port}" for port in WINDOW}
         if interval:
             bd.add(name, blocks.Arrival(delay, interval), **wires)
         else:
@@ -71,12 +67,16 @@ class Delaying(Subsystem):
 
 
 class Delay(Delaying):
-    """y(t) = u(t − delay) for a continuous signal, which before t = 0 was as at t = 0."""
+    """y(t) = u(t − delay), where before t = 0 u was as at t = 0.
 
-    inputs = {"u": "any continuous signal"}
+    A continuous u is interpolated. For a sampled one give its `interval`, and the steps stay sharp.
+    """
+
+    inputs = {"u": "any signal"}
     outputs = {"y": "the delayed signal"}
     delay: Array = parameter(description="a number, or one per agent", unit="s", per_agent=True, at_least=0)
+    interval: float | None = option(None, "the period at which u is sampled", unit="s", convert=seconds)
 
     def build(self, bd: Diagram) -> None:
-        self.add_delay(bd, "delayed", "u", outer("delay"))
+        self.add_delay(bd, "delayed", "u", self.delay, self.interval)
         bd.connect("delayed", "y")

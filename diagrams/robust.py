@@ -27,14 +27,14 @@ class SlidingMode(Subsystem):
 
 
 def wire_rise(bd: Diagram, k: Array, k2: Array, anti_windup: Array, *terms: str) -> None:
-    """Wire u = −k(ζ − ζ(0)) − ∫ [k2·k·ζ + the terms] dt, in a subsystem that offers `zeta` and `shortfall`."""
+    """Wire u = −k(ζ − ζ(0)) − ∫ [k2·k·ζ + the terms] dt, on a bus with `zeta` and `shortfall`."""
     bd.add("proportional", blocks.TeamGain(k), u="zeta")
     bd.add("integral_gain", blocks.TeamGain(k2), u="proportional")
     wires = {f"u{number}": term for number, term in enumerate(("integral_gain", *terms), 1)}
     bd.add("integrand", blocks.TeamSum("-" * len(wires)), **wires)
     bd.add("unwinding", blocks.TeamGain(anti_windup * k2), u="shortfall")
     # Starting from the proportional path makes u(0) = 0.
-    bd.add("integrator", blocks.TeamIntegrator(), u="integrand", start="proportional", correction="unwinding")
+    bd.add("integrator", blocks.TeamIntegrator(), u="integrand", base="proportional", correction="unwinding")
     bd.add("sum", blocks.TeamSum("+-"), u1="integrator", u2="proportional")
     bd.connect("sum", "u")
 

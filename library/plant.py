@@ -22,7 +22,7 @@ def as_function(value: Any, where: str) -> Any:
 
 
 def per_entry(value: Array, name: str, signal: Array) -> Array:
-    """A setting ready to broadcast against a team signal: a number, one per agent, one per column, or a table."""
+    """A number, one per agent, one per column or a table, ready to broadcast against a team signal."""
     shape, full = jnp.shape(value), jnp.shape(signal)
     if jnp.size(value) == 1:
         return value.reshape(())

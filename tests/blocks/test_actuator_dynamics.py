@@ -28,6 +28,12 @@ def test_back_calculation_spares_a_pid_its_overshoot_and_leaves_a_plain_lag_alon
     assert_allclose(on["p"], off["p"], atol=1e-6)
 
 
+def test_a_weak_actuator_is_no_windup():
+    push = blocks.SinusoidalDisturbance(1, 0, np.pi / 2)
+    bd = loop(1, controller=blocks.ConsensusPID(24, 16, 12), actuator=blocks.TeamGain(0.5), disturbance=push)
+    assert abs(covey.simulate(bd, 15)["p"][-1]) < 1e-6
+
+
 def test_rise_holds_its_command_near_a_limit():
     # In steady saturation the integral tracks the applied input, so u = applied − k·ζ.
     stuck = blocks.AffinePlant(g=lambda p, v: 0, p0=[[1]])

@@ -59,6 +59,7 @@ def test_a_disturbance_has_a_value_per_axis():
         ("the leader must have the 2 states", {"leader": blocks.VanDerPolLeader()}),
         ("offsets must have shape", {"offsets": np.ones((3, 2))}),
         ("one column for each of the plant's 1 axes", {"offsets": np.ones((2, 2))}),
+        ("plant's 2 axes", {"offsets": blocks.MovingOffsets(lambda t: [t, t]), "plant": blocks.TwoLinkArm()}),
         (r"position\(t\) must have shape", {"offsets": blocks.MovingOffsets(lambda t: jnp.ones((3, 2)))}),
     ],
 )

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from small import Sine, diagram
+from small import Counter, Sine, diagram
 from teams import chain, driven, loop, refused
 
 import covey
@@ -33,9 +33,12 @@ def ramps(network):
 def test_a_delay_that_is_no_multiple_of_the_clock_is_interpolated(simulate, delay):
     bd = diagram(wave=Sine(), late=(diagrams.Delay(delay), {"u": "wave"}))
     late = simulate(bd, 1.5, 0.007)["late"]
-    past_the_kink = late.sel(time=slice(delay + 0.03, None))
-    assert_allclose(past_the_kink, np.sin(past_the_kink.time - delay), atol=1e-8)
-    assert_allclose(late.sel(time=slice(0, delay - 0.03)), 0)
+    assert_allclose(late, np.sin(np.maximum(late.time - delay, 0)), atol=1e-9)
+
+
+def test_a_sampled_signal_keeps_its_steps():
+    bd = diagram(0.1, k=Counter(), late=(diagrams.Delay(0.23, interval=0.1), {"u": "k"}))
+    assert_array_equal(covey.simulate(bd, 1)["late"], np.maximum(0, (np.arange(101) - 23) // 10))
 
 
 @pytest.mark.parametrize("delay", [0.5, 0.3333, 0.0123])
@@ -43,7 +46,7 @@ def test_a_delayed_loop_matches_the_method_of_steps(delay):
     # ẋ = −x(t − τ), from x = 1 before t = 0.
     run = covey.simulate(integrators([1], Network(delay=delay)), 2, 0.1)
     terms = [(-np.maximum(run.time - (k - 1) * delay, 0)) ** k / float(math.factorial(k)) for k in range(30)]
-    assert_allclose(run["p"].squeeze(), sum(terms), atol=2e-5)
+    assert_allclose(run["p"].squeeze(), sum(terms), atol=3e-6)
 
 
 def test_each_link_has_its_own_delay_however_it_is_given():
