@@ -12,13 +12,6 @@ from covey.parameters import option, outer, parameter
 from covey.plant import plant_order
 
 
-def halves(x: Array, name: str) -> tuple[Array, Array]:
-    """The position and velocity parts of a second-order team signal."""
-    if jnp.ndim(x) != 2 or x.shape[1] % 2:
-        raise ValueError(f"{name} must have shape (agents, 2n), positions then velocities")
-    return x[:, : x.shape[1] // 2], x[:, x.shape[1] // 2 :]
-
-
 def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> tuple[Array, Array]:
     """The first two parts of a team signal. A first-order plant's velocity counts as zero."""
     order = plant_order(block)

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 
 from covey.block import ContinuousBlock, FunctionBlock
 from covey.blocks.arithmetic import outside
-from covey.blocks.coupling import halves
+from covey.blocks.coupling import position_and_velocity
 from covey.component import Array, Port
 from covey.parameters import outer, parameter
 
@@ -24,7 +24,7 @@ class FilteredError(FunctionBlock):
     )
 
     def observe(self, coupled: Array) -> Array:
-        e, delta = halves(coupled, "coupled")
+        e, delta = position_and_velocity(self, coupled)
         return delta + self.k1 * e
 
 

@@ -33,7 +33,7 @@ class Part(Component, bdsim.Block):
             raise ModelError(
                 f"{cls.__name__}: {name!r} cannot name a parameter, as every block has it already"
             )
-        if "__init__" not in vars(cls) and cls.__init__ is Part.__init__:
+        if inspect.getfullargspec(cls.__init__).varargs:
             kind, empty = inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.empty
             defaults = {
                 name: empty if p.default is REQUIRED else p.default for name, p in cls.declared.items()

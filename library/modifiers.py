@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import bdsim
@@ -23,6 +23,10 @@ _LOCK = threading.RLock()
 def descend(bd: bdsim.BlockDiagram, path: str) -> tuple[list[Scope], Any, str]:
     """Follow `path` down to the part that holds its last word: the scopes passed, that part, and the word."""
     scopes: list[Scope] = []
+    at, _, rest = path.replace(":", ".").replace("/", ".").rpartition(".")
+    for name, flattened in bd.subsystems.items():  # bdsim's compile has put their insides in their place
+        if name.replace("/", ".") == at:
+            return scopes, flattened, rest
     holder, wiring, rest, at = bd, Wiring.of(bd), path.replace(":", "."), ""
     while wiring is not None and (found := wiring.split(rest)) and found[1]:
         scopes.append(Scope(at, at, holder, wiring, scopes[-1] if scopes else None))
@@ -45,6 +49,8 @@ def modify(bd: bdsim.BlockDiagram, path: str, value: Any) -> None:
     if isinstance(holder, Configurable):
         _assign(holder, name, value, path, scopes[-1] if scopes else None)
     elif name in (known := holder.parameters() if isinstance(holder, bdsim.Block) else ()):
+        for block in _with_stock_insides(holder) if holder.nout else ():
+            block.done_safe()  # bdsim's own run leaves a block marked as running, which locks x0 and T
         try:
             holder.set_param(name, value)
         except (TypeError, ValueError) as error:
@@ -61,9 +67,13 @@ def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
         return None
 
 
-def unattached(block: bdsim.Block, clocks: Iterable[bdsim.Clock] = ()) -> bdsim.Block:
+def unattached(block: bdsim.Block, clocks: Sequence[bdsim.Clock] = ()) -> bdsim.Block:
     """A copy of a block that is in no diagram, and shares these clocks with the original."""
-    return copy.deepcopy(block, {id(owner(block)): None, **{id(clock): clock for clock in clocks}})
+    copies: dict[int, Any] = {id(owner(block)): None, **{id(clock): clock for clock in clocks}}
+    twin = copy.deepcopy(block, copies)
+    for clock in clocks:
+        clock.blocklist += [copies[id(ticked)] for ticked in clock.blocklist if id(ticked) in copies]
+    return twin
 
 
 def _level(holder: Any) -> Wiring | None:

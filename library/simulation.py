@@ -117,7 +117,7 @@ class Job:
         if self.runner:
             outcome = self.runner.run(settings, report)
         else:
-            with modified(self.bd, self.params), _seeded(self.bd, int(settings.seed)):
+            with modified(self.bd, self.params):
                 outcome, self.solver = interpreted.run(self.bd, self.sources, settings, self.solver, report)
         return first_failure(self.recording, outcome, float(settings.dt))
 
@@ -183,12 +183,3 @@ def progress_bar(total: float, unit: str) -> Iterator[Callable[[float], Any]]:
     layout = "{percentage:3.0f}% |{bar}| {n:.4g} of {total:g} {unit}, {remaining} to go"
     with tqdm(total=total, unit=unit, delay=1, leave=False, bar_format=layout) as bar:
         yield lambda done: bar.update(min(done, total) - bar.n)
-
-
-@contextlib.contextmanager
-def _seeded(bd: Any, seed: int) -> Iterator[None]:
-    before, bd.seed = getattr(bd, "seed", 0), seed
-    try:
-        yield
-    finally:
-        bd.seed = before

@@ -66,6 +66,12 @@ class Wiring:
                 (names[start.block], ports(start.block, "outputs")[start.port]),
                 (names[end.block], ports(end.block, "inputs")[end.port]),
             )
+        for name, flattened in bd.subsystems.items():  # after compile, their outputs keep their names
+            for port, plug in zip(ports(flattened, "outputs"), flattened.outports, strict=True):
+                if plug is not None and plug.block in names:
+                    source = names[plug.block], ports(plug.block, "outputs")[plug.port]
+                    path = name.replace("/", ".")
+                    wiring.bus |= {f"{path}.{port}": source} | ({path: source} if flattened.nout == 1 else {})
         return wiring
 
     @classmethod

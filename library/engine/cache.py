@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
 
@@ -83,8 +84,6 @@ def _installation() -> bytes:
 
 def _processor() -> str:
     """Its instruction sets: machines that share a home folder, or an image, may differ in them."""
-    import numpy as np
-
     return repr(np.show_config(mode="dicts")["SIMD Extensions"])
 
 
@@ -105,7 +104,11 @@ def _read(path: Path) -> list[Any]:
         # Loading runs the file's code, so in a shared folder only one's own files will do.
         if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
             raise PermissionError(path)
-        name, entries = pickle.loads(zlib.decompress(file.read()))  # zlib's checksum catches corruption
+        data = zlib.decompress(file.read())  # its checksum catches corruption
+    name, entries = pickle.loads(data)
+    if b"lapack_" in data or jax.default_backend() != "cpu":
+        # jaxlib loads its linear algebra only when it lowers such a call, and crashes without it.
+        jax.jit(jax.numpy.linalg.inv).lower(np.eye(2))
     if name != path.name:
         raise ValueError(path)
     return [

@@ -49,7 +49,8 @@ class Runner:
                 failure = Failure(progress.status == DIVERGED, progress.t, list(nodes)[progress.culprit])
             if failure or done == settings.samples or done * settings.dt > progress.end * (1 + ROUNDING):
                 break
-        if len(columns) > len(self.program.recorded) and (stops := np.flatnonzero(columns.pop()[:done])).size:
-            # A stop on a continuous signal came before this sample; one at a tick came with it.
-            done = stops[0] + (stops[0] == 0 or not any(node.flows for node in nodes.values()))
+        if len(columns) > len(self.program.recorded):
+            asked = columns.pop()[:done]
+            if (stops := np.flatnonzero(asked)).size:  # a stop at an event keeps the sample there
+                done, failure = stops[0] + int(asked[stops[0]] == 2), None
         return Outcome([column[:done] for column in columns], failure, progress.steps)

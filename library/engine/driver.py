@@ -95,7 +95,7 @@ class Driver:
         return Carry(
             progress,
             y,
-            [jnp.abs(part) for part in y],
+            self.ode.sizes(y),
             memory,
             event,
             first_stepper(workspace),
@@ -108,7 +108,7 @@ class Driver:
         self.ode = Ode(self.model, carry.layout)
 
     def sample(self, t: Array, y: State, memory: Memory) -> list[Array]:
-        """The recorded signals at time t, then whether a block asks to stop."""
+        """The recorded signals at time t, then 1 if a block asks to stop, or 2 if it does so at an event."""
         x = self.ode.unpack(y)
         needed = [s[0] for s in self.recorded if isinstance(s, tuple) and s not in self.model.shown]
         outputs = self.model.signals(t, x, memory, needed)
@@ -116,7 +116,7 @@ class Driver:
             jnp.asarray(self.model.value(source, x, outputs, memory), float) for source in self.recorded
         ]
         halted = self.model.halted(t, x, memory)
-        return values if halted is None else [*values, halted.astype(float)]
+        return values if halted is None else [*values, halted * (1.0 + (t <= memory.since))]
 
     def advance(self, carry: Carry, buffers: list[Array], budget: Array) -> tuple[Carry, list[Array]]:
         """Run until the buffers are full, `budget` passes are spent, or the run is over."""
@@ -128,13 +128,14 @@ class Driver:
             return room & self.wanted(progress, progress.sample)
 
         carry = carry._replace(progress=carry.progress._replace(passes=jnp.zeros((), int)))
-        return jax.lax.while_loop(going, lambda state: self._pass(*state, first), (carry, buffers))
+        return jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), (carry, buffers))
 
     def wanted(self, progress: Progress, sample: Array) -> Array:
         in_time = sample * self.settings.dt <= progress.end * (1 + ROUNDING)
         return (progress.status == RUNNING) & (sample < self.settings.samples) & in_time
 
-    def _pass(self, carry: Carry, buffers: list[Array], first: Array) -> tuple[Carry, list[Array]]:
+    def one_pass(self, carry: Carry, buffers: list[Array], first: Array) -> tuple[Carry, list[Array]]:
+        """Events, one attempted step, and its samples. The buffers start at sample number `first`."""
         carry, jumped = self._handle_events(carry)
         before = carry.progress
         after, at = self._flow(carry, jumped)
@@ -154,22 +155,23 @@ class Driver:
                 write(b, value, sample - first, 0) for b, value in zip(buffers, values, strict=True)
             ]
 
-        sample, buffers = jax.lax.while_loop(
-            lambda state: covered(state[0]) & (state[0] - first < len(buffers[0])),
-            record,
-            (before.sample, buffers),
-        )
+        def fits(state: tuple[Array, list[Array]]) -> Array:
+            return covered(state[0]) & (state[0] - first < len(buffers[0]))
+
+        state = before.sample, buffers
+        if len(buffers[0]) == 1:  # without a loop, a pass can be differentiated backwards
+            sample, buffers = when(fits(state), lambda: record(state), state)
+        else:
+            sample, buffers = jax.lax.while_loop(fits, record, state)
         # A step whose samples do not all fit is taken again by the next call, so buffers never change a result.
         again = covered(sample)
         progress, stepper = _select(again, (before, carry.stepper), (after.progress, after.stepper))
         kept = ~again & ~after.stepper.rejected
-        y, peaks = _select(kept, (after.y, after.memory.peaks), (carry.y, carry.memory.peaks))
+        y, peak, peaks = _select(kept, *((c.y, c.peak, c.memory.peaks) for c in (after, carry)))
         return after._replace(
             progress=progress._replace(sample=sample, passes=before.passes + 1),
             y=y,
-            peak=jax.lax.stop_gradient(
-                [jnp.maximum(size, jnp.abs(part)) for size, part in zip(carry.peak, y, strict=True)]
-            ),
+            peak=peak,
             memory=carry.memory._replace(peaks=peaks),
             stepper=stepper,
         ), buffers
@@ -179,7 +181,8 @@ class Driver:
         progress, memory = carry.progress, carry.memory
         t, limit = progress.t, jnp.maximum(progress.t, jnp.minimum(carry.event, progress.end))
         if not self.ode.shapes:
-            return carry._replace(progress=progress._replace(t=limit)), lambda _: carry.y
+            reached = jnp.where(progress.status == RUNNING, limit, t)
+            return carry._replace(progress=progress._replace(t=reached)), lambda _: carry.y
         span, most = (t, limit), self.settings.max_step
         step = take_step(
             self.ode,
@@ -196,7 +199,7 @@ class Driver:
         x = self.ode.unpack(step.attempt.y)
         following = progress._replace(
             t=jnp.where(step.accepted, step.t, t),
-            end=self._end(progress, step.t, x, memory, step.accepted),
+            end=self._end(progress, step.t, x, memory, step.accepted, before=4 * ROUNDING),
             longest=jnp.maximum(progress.longest, step.accepted * (step.t - t)),
             steps=progress.steps + step.free,
             status=jnp.where(step.stuck, jnp.where(step.overflow, DIVERGED, STALLED), RUNNING),
@@ -205,6 +208,7 @@ class Driver:
         return carry._replace(
             progress=_select(progress.status == RUNNING, following, progress),
             y=step.attempt.y,
+            peak=step.peak,
             memory=memory._replace(peaks=self._layer_peaks(step.t, x, memory)),
             stepper=step.stepper,
             scratch=step.attempt.scratch,
@@ -216,9 +220,14 @@ class Driver:
         sizes = {node.path: jnp.abs(self.model.switching_input(node, outputs)) for node in nodes}
         return jax.lax.stop_gradient(jax.tree.map(jnp.maximum, memory.peaks, sizes))
 
-    def _end(self, progress: Progress, t: Array, x: Arrays, memory: Memory, reached: Array) -> Array:
+    def _end(
+        self, progress: Progress, t: Array, x: Arrays, memory: Memory, reached: Array, before: float = 0.0
+    ) -> Array:
+        """The end of the run. A stop found after a step came `before` that step's end, and its sample."""
         halted = self.model.halted(t, x, memory)
-        return progress.end if halted is None else jnp.where(reached & halted, t, progress.end)
+        if halted is None:
+            return progress.end
+        return jnp.where(reached & halted, jnp.minimum(t * (1 - before), progress.end), progress.end)
 
     def _handle_events(self, carry: Carry) -> tuple[Carry, Array]:
         t, model = carry.progress.t, self.model
@@ -227,10 +236,9 @@ class Driver:
         def jump() -> tuple[Progress, Memory, Array]:
             x, memory = self.ode.unpack(carry.y), carry.memory
             due = self._due(memory, after)
-            progress = carry.progress._replace(
-                end=self._end(carry.progress, t, x, memory._replace(since=after), True)
-            )
-            memory = model.tick(t, x, model.tick_stock(t, x, memory, due)._replace(since=after), due)
+            # Sources switch first, however their times and those of the ticks have been rounded.
+            memory = model.tick(t, x, model.tick_stock(t, x, memory._replace(since=after), due), due)
+            progress = carry.progress._replace(end=self._end(carry.progress, t, x, memory, True))
             times = [tick_time(clock, k) for clock, k in zip(self.clocks, memory.ticks, strict=True)]
             times += [model.next_break(memory)] if self.switches else []
             for number, path in reversed(list(enumerate(model.nodes))):

@@ -89,6 +89,12 @@ def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
     return x.plus(jnp.where((count < ITERATIONS) & jnp.isfinite(start[3]), 0.0, jnp.nan), rhs)
 
 
+def _adjoint(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
+    """The solve of a gradient's backward pass. It has no tolerances to go by, so it gets six digits."""
+    size = 1e-6 * jnp.sqrt(rhs.dot(rhs)) + 1e-300
+    return jax.tree.map(lambda part: part * size, bicgstab(product, jax.tree.map(lambda part: part / size, rhs)))
+
+
 class Krylov:
     def __init__(self, ode: Ode) -> None:
         assert ode.agents
@@ -149,7 +155,8 @@ class Krylov:
             return Parts(sum(terms[1:], terms[0]), x.rest / unit.rest)
 
         def solve(rhs: Array) -> Array:
-            solution = bicgstab(lambda x: precondition(matrix(x.times(unit))), precondition(self._parts(rhs)))
+            start = precondition(self._parts(rhs))
+            solution = jax.lax.custom_linear_solve(lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint)
             return solution.times(unit).vector()
 
         return new._replace(age=new.age + 1), solve, finite(jacobian(jnp.ones(()), jnp.zeros_like(z)))

@@ -236,9 +236,7 @@ class Model:
     def tick_stock(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
         """bdsim's sampled blocks update at once, from the signals before the tick. None ticks at t = 0."""
         nodes = [node for node in self.nodes.values() if node.clock and not node.held]
-        outputs = self.signals(
-            t, x, memory._replace(since=t), [path for node in nodes for path in node.upstream()]
-        )
+        outputs = self.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
         states = dict(memory.states)
         for node in nodes:
             assert node.clock

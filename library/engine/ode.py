@@ -77,22 +77,25 @@ class Ode:
             )
         return {path: tuple(states[path, i] for i in range(len(self.shapes[path]))) for path in self.stiff}
 
-    def sizes(self, ratios: State) -> Array:
-        """How large errors are, given in tolerances: one figure for each stiff entry and each slow state.
+    def sizes(self, y: State) -> State:
+        """The size of each stiff entry, and the RMS of each agent's part of each slow state."""
+        slow = [jnp.sqrt(row_sums(part**2) * len(part) / part.size) if part.ndim > 1 else jnp.abs(part) for part in y[1:]]
+        return jax.lax.stop_gradient([jnp.abs(y[0]), *slow])
+
+    def worst(self, ratios: State) -> Array:
+        """Errors, given as `sizes` in tolerances, as one figure for each stiff entry and each slow state.
 
         One RMS over everything would let thousands of quiet weights hide the error of the rest. Only
         across a large team is an RMS taken, or each agent's every switch would shorten the step of all.
         """
-        squares = [jnp.atleast_1d(ratio**2) for ratio in ratios]
-        stiff, team = squares[0], []
+        stiff, team = ratios[0], []
         if self.agents:
             rows, stiff = stiff[: self.team_size].reshape(-1, self.agents), stiff[self.team_size :]
-            team = [jnp.maximum(row_sums(rows) / self.agents, rows.max(axis=1) / OUTLIER**2)]
-        slow = [row_sums(square).max(keepdims=True) * len(square) / square.size for square in squares[1:]]
-        return jnp.sqrt(jnp.concatenate([*team, stiff, *slow]))
+            team = [jnp.maximum(jnp.sqrt(row_sums(rows**2) / self.agents), rows.max(axis=1) / OUTLIER)]
+        return jnp.concatenate([*team, stiff, *(ratio.max(initial=0.0)[None] for ratio in ratios[1:])])
 
     def owner(self, entry: Array) -> Array:
-        """The number of the block behind one of the `sizes`."""
+        """The number of the block behind one of the `worst` errors."""
         number = {path: index for index, path in enumerate(self.model.nodes)}
         spans = [(path, math.prod(shape[self._per_agent(shape) :])) for path, _, shape in self.order]
         spans += [(path, 1) for path in self.slow for _ in self.shapes[path]]
@@ -137,7 +140,7 @@ class Solver(Protocol):
         memory: Memory,
         workspace: Any,
         scratch: Any,
-        tolerance: State,
+        tolerance: Array,
         rejected: Array,
         jumped: Array,
     ) -> Attempt:

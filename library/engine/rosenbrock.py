@@ -80,7 +80,7 @@ class Rosenbrock:
         memory: Memory,
         workspace: Any,
         scratch: Any,
-        tolerance: State,
+        tolerance: Array,
         rejected: Array,
         jumped: Array,
     ) -> Attempt:
@@ -90,7 +90,7 @@ class Rosenbrock:
             return self.ode.stiff_rates(t, z, workspace.slow_outputs, memory)
 
         matrix, solve, drift = self.linear.prepare(
-            workspace.matrix, stiff_rates, t, y[0], h * GAMMA, tolerance[0], rejected
+            workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, rejected
         )
 
         def advanced(weights: Array, stages: State) -> State:
@@ -122,7 +122,7 @@ class Rosenbrock:
         )
         y1 = advanced(B, stages)
         error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
-        defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance[0])
+        defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance)
         error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
 
         def at(time: Array) -> State:

@@ -50,7 +50,7 @@ class Diffrax:
         memory: Memory,
         workspace: Any,
         scratch: Any,
-        tolerance: State,
+        tolerance: Array,
         rejected: Array,
         jumped: Array,
     ) -> Attempt:

@@ -28,6 +28,7 @@ class Step(NamedTuple):
     t: Array
     """Its end."""
     attempt: Attempt
+    peak: State
     accepted: Array
     free: Array
     """The solver chose its length, and not an event or `max_step`."""
@@ -55,20 +56,16 @@ def take_step(
     jumped: Array,
 ) -> Step:
     """Try one step from the start of `span`, at most to its end. Tolerances go by each state's `peak`."""
-    (t, limit), rtol = span, ode.model.rtol
+    (t, limit), rtol, atol = span, ode.model.rtol, ode.model.atol
     h = jnp.minimum(stepper.h, max_step)
     clipped = t + 1.01 * h >= limit
     t1 = jnp.where(clipped, limit, t + h)
-    tolerance = jax.lax.stop_gradient([ode.model.atol + rtol * size for size in peak])
-    attempt = solver.attempt(
-        t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped
-    )
+    tolerance = atol + rtol * peak[0]
+    attempt = solver.attempt(t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped)
+    peak = [jnp.maximum(old, new) for old, new in zip(peak, ode.sizes(attempt.y), strict=True)]
     # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.
-    ratios = [
-        jnp.where(jnp.abs(y1) <= TOO_LARGE, error / jnp.maximum(allowed, rtol * jnp.abs(y1)), jnp.inf)
-        for y1, error, allowed in zip(attempt.y, attempt.error, tolerance, strict=True)
-    ]
-    errors = ode.sizes(jax.lax.stop_gradient(ratios))
+    pairs = zip(ode.sizes(attempt.error), peak, strict=True)
+    errors = ode.worst([jnp.where(size <= TOO_LARGE, error / (atol + rtol * size), jnp.inf) for error, size in pairs])
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     error = errors.max()
     accepted = error <= 1
@@ -78,4 +75,4 @@ def take_step(
     stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
     free = ~accepted | (~clipped & (h < max_step))
     after = Stepper(following, ~accepted, attempt.workspace)
-    return Step(t1, attempt, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after)
+    return Step(t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after)
