@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from covey.component import Array, row_sums
-from covey.engine.linear import Rates, Solve, finite, invert
+from covey.engine.linear import Rates, Solve, finite, invert, linearized
 from covey.engine.ode import Ode
 from covey.links import Links
 
@@ -133,11 +133,11 @@ class Krylov:
         self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
     ) -> tuple[Blocks, Solve, Array]:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
-        jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
+        jacobian = linearized(rates, t, z)
 
         @jax.jit
         def matrix(x: Parts) -> Parts:
-            return x.plus(-step, self._parts(finite(jacobian(jnp.zeros(()), x.vector()))))
+            return x.plus(-step, self._parts(jacobian(jnp.zeros(()), x.vector())))
 
         def renew() -> Blocks:
             return Blocks(

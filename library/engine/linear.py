@@ -47,6 +47,12 @@ def finite(slopes: Array) -> Array:
     return jnp.where(jnp.isfinite(slopes), slopes, 0.0)
 
 
+def linearized(rates: Rates, t: Array, z: Array) -> Rates:
+    """The products with ∂f/∂t and J. A gradient treats them as constants, which a W-method allows."""
+    jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
+    return jax.tree.map(lambda slopes: finite(slopes) if slopes.dtype == float else slopes, jacobian)
+
+
 class Factored(NamedTuple):
     factors: Any
     step: Array
@@ -75,7 +81,7 @@ class Dense:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
 
         # Outside the branch, or XLA would evaluate each sine again for every column.
-        jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
+        jacobian = linearized(rates, t, z)
 
         def renew() -> Factored:
             identity = jnp.eye(self.size)
