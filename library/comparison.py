@@ -28,8 +28,18 @@ class Comparison(Table):
         index: str = "controller",
     ) -> None:
         self.runs = dict(runs)
-        chosen = usual_metrics(next(iter(runs.values()))) if metrics is None else metrics
-        super().__init__({name: _row(run, chosen) for name, run in runs.items()}, index)
+        sound = {name: run for name, run in runs.items() if (_status(run) == "ok").any()}
+        if metrics is None:
+            metrics = _usual_metrics(next(iter(sound.values()))) if sound else {}
+        rows = {name: _row(run, metrics) for name, run in sound.items()}
+        failed = {column: np.nan for row in rows.values() for column in row}
+        super().__init__(
+            {
+                name: rows.get(name, failed | {"status": _status(run).values.flat[0]})
+                for name, run in runs.items()
+            },
+            index,
+        )
         self.columns.sort(key=lambda column: column == "status")
 
     def plot(self, *shown: Signal, **options: Any) -> Any:
@@ -102,7 +112,7 @@ def _shared_signals(runs: Mapping[Any, xr.Dataset]) -> list[str]:
     return ["error", "u"] if {"error", "u"} <= set(shared) else shared[:4]
 
 
-def usual_metrics(run: xr.Dataset) -> dict[str, Metric]:
+def _usual_metrics(run: xr.Dataset) -> dict[str, Metric]:
     """Those of a formation loop or a consensus loop, and for any other the RMS of each signal."""
     if _is_formation(run):
         late = slice(2 / 3 * run["time"].values[-1], None)
@@ -126,14 +136,18 @@ def usual_metrics(run: xr.Dataset) -> dict[str, Metric]:
     return {f"RMS {name}": rms(str(name)) for name in run if "time" in run[name].dims}
 
 
+def _status(run: xr.Dataset) -> xr.DataArray:
+    return run.get("status", xr.DataArray("ok"))
+
+
 def _row(run: xr.Dataset, metrics: Mapping[str, Metric]) -> dict[str, Any]:
     """A metric with several entries, such as one per state, gets a column for each."""
-    status = run.get("status", xr.DataArray("ok"))
+    status = _status(run)
     row: dict[str, Any] = {}
     for name, metric in metrics.items():
         value = metric(run)
         if not isinstance(value, xr.DataArray):
-            row[name] = value if (status == "ok").any() else np.nan
+            row[name] = value
             continue
         if "time" in value.dims:
             raise ModelError(
@@ -145,4 +159,4 @@ def _row(run: xr.Dataset, metrics: Mapping[str, Metric]) -> dict[str, Any]:
             place = dict(zip(dims, index, strict=True))
             marks = [f"{d} {value[d].values[i] if d in value.coords else i + 1}" for d, i in place.items()]
             row[", ".join([name, *marks])] = value.isel(place).values[()]
-    return row | ({"status": status.item()} if status.ndim == 0 and status != "ok" else {})
+    return row

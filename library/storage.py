@@ -42,27 +42,27 @@ MATLAB_KEYWORDS = [
 ]
 
 
-def _checked(run: Any) -> xr.Dataset:
+def as_run(run: Any) -> xr.Dataset:
     if not isinstance(run, xr.Dataset):
         raise ModelError(f"expected a run or a sweep, an xarray.Dataset, got {type(run).__name__}")
     return run
 
 
-def versions() -> dict[str, str]:
-    """Of Python and the packages that decide a run's numbers."""
+def _versions(run: xr.Dataset) -> dict[str, str]:
+    """Of Python and the packages that decide a run's numbers. A loaded run keeps its own."""
     installed = {name: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)}
-    return {"python": platform.python_version(), **installed}
+    return run.encoding.get("versions") or {"python": platform.python_version(), **installed}
 
 
 def save(run: xr.Dataset, path: PathLike) -> None:
     """Write a run or a sweep as netCDF, with its settings, its parameters and the versions of packages."""
-    names = [*_checked(run).variables, *run.dims]
+    names = [*as_run(run).variables, *run.dims]
     # netCDF reads a slash as a group, so such a name is stored with a slash that only looks the same.
     renamed = {str(name).replace("/", "∕"): name for name in names if "/" in str(name)}
     stored = run.rename({name: stand_in for stand_in, name in renamed.items()}).drop_encoding()
     stored.attrs = run.attrs | {
         "covey_format": FORMAT,
-        "covey_versions": json.dumps(versions()),
+        "covey_versions": json.dumps(_versions(run)),
         "covey_names": json.dumps(renamed),
     }
     with writing(path) as draft:
@@ -101,12 +101,12 @@ def load(path: PathLike) -> xr.Dataset:
 def export(run: xr.Dataset, path: PathLike, signals: Iterable[str] | None = None) -> None:
     """Write all signals, or the named ones, as a MATLAB .mat file or a .csv file."""
     writers = {".mat": _write_mat, ".csv": _write_csv}
-    write, known = writers[suffix_of(path, writers)], [str(name) for name in _checked(run)]
+    write, known = writers[suffix_of(path, writers)], [str(name) for name in as_run(run)]
     chosen = known if signals is None else [signals] if isinstance(signals, str) else list(signals)
     for name in set(chosen) - set(known):
         raise unknown("signal", name, known)
     with writing(path) as draft:
-        write(run[chosen], draft)
+        write(run.drop_vars(set(known) - set(chosen)), draft)
 
 
 def _write_mat(run: xr.Dataset, path: Path) -> None:
@@ -120,7 +120,7 @@ def _write_mat(run: xr.Dataset, path: Path) -> None:
         dims = np.array([str(dim) for dim in variable.dims], object)
         about[key] = {"name": str(name), "dims": dims, "units": variable.attrs.get("units", "")}
     settings = {_identifier(name, ()): value for name, value in run.attrs.items()}
-    contents["covey"] = {"signals": about, "settings": settings, "versions": versions()}
+    contents["covey"] = {"signals": about, "settings": settings, "versions": _versions(run)}
     savemat(path, contents, appendmat=False, long_field_names=True, oned_as="column")
 
 
@@ -137,8 +137,8 @@ def _identifier(name: str, taken: Iterable[str]) -> str:
 def _write_csv(run: xr.Dataset, path: Path) -> None:
     """A row for each run and time, and a column for each entry of each signal."""
     timed = [data.dims[: data.dims.index("time") + 1] for data in run.values() if "time" in data.dims]
-    sizes = {dim: run.sizes[dim] for dims in timed for dim in dims}
-    sizes |= {"time": sizes.pop("time")} if sizes else {}
+    rows = max(timed, key=len, default=None) or run.get("status", next(iter(run.values()))).dims
+    sizes = {dim: run.sizes[dim] for dim in rows}
     heads, columns = [], []
     for data in [*(run[dim] for dim in sizes), *run.values()]:
         inner = {dim: size for dim, size in data.sizes.items() if dim not in sizes}

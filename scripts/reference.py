@@ -4,7 +4,9 @@ import importlib
 import inspect
 import itertools
 import pkgutil
+import re
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterator
 from typing import Any
@@ -41,7 +43,7 @@ def catalogue() -> dict[str, type[Part]]:
         for module in modules
         for name, kind in vars(module).items()
         if isinstance(kind, type) and issubclass(kind, Part) and kind.__module__ == module.__name__
-        if not name.startswith("_") and not name.endswith("Block")
+        if not name.startswith("_") and not name.endswith("Block") and (kind.inputs or kind.outputs)
     }
 
 
@@ -67,12 +69,12 @@ def _limits(declared: Parameter) -> str:
 
 
 def _ports(kind: type[Part], side: str) -> dict[str, Port | str]:
-    """Ports that depend on the options are those of a block with the defaults, and None for the rest."""
+    """Ports that depend on the options are those of a block with the defaults, and ones for the rest."""
     ports = getattr(kind, side)
     if isinstance(ports, property):
         stand_in = object.__new__(kind)
         vars(stand_in)["settings"] = {
-            n: None if p.default is REQUIRED else p.default for n, p in kind.declared.items()
+            n: np.ones((1, 1)) if p.default is REQUIRED else p.default for n, p in kind.declared.items()
         }
         ports = getattr(stand_in, side)
     return dict(ports)
@@ -109,7 +111,10 @@ def _about(kind: type[Part]) -> str:
 
 def _families(kinds: dict[str, type[Part]]) -> Iterator[tuple[str, list[type[Part]]]]:
     for module, members in itertools.groupby(kinds.values(), lambda kind: kind.__module__):
-        yield module.rpartition(".")[2].replace("_", " ").capitalize(), list(members)
+        yield (
+            re.split(r"(?<!Fig)(?<! al)[.:](?:\s|$)", sys.modules[module].__doc__ or module)[0],
+            list(members),
+        )
 
 
 def _as_markdown(kind: type[Part]) -> str:

@@ -71,5 +71,11 @@ def symbol_for(
         return Triangle(formula(part.K), inputs, outputs, caption)
     if kind in ICONS and not unfed:
         names = {port: port if index else "" for index, port in enumerate(inputs)}
-        return Box([ICONS[kind]], names, dict.fromkeys(outputs, ""), caption)
+        gain = formula(getattr(part, "gain", 1), True) if kind == "Integrator" else "1"
+        return Box(
+            [ICONS[kind] if gain == "1" else f"{gain} {ICONS[kind]}"],
+            names,
+            dict.fromkeys(outputs, ""),
+            caption,
+        )
     return Box([kind, *_equation(part)], names, results, caption, part.blockclass == "subsystem", unfed)

@@ -22,7 +22,8 @@ def forward(keys: Iterable[Hashable], wires: Iterable[tuple], sums: Collection[H
         loop = nx.DiGraph([edge for edge in graph.edges if members.issuperset(edge)])
         starts = [key for key in graph if key in members]
         starts.sort(key=lambda key: (key not in sums, members.issuperset(graph.pred[key])))
-        graph.remove_edges_from(min((_closing(loop, start) for start in starts), key=len))
+        choices = (_closing(loop, start) for start in starts)
+        graph.remove_edges_from(min(choices, key=lambda closing: len({tail for tail, _ in closing})))
     return graph
 
 

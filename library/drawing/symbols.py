@@ -138,7 +138,7 @@ class Triangle(Symbol):
 class Junction(Symbol):
     """A sum or a product: a circle with up to three inputs, from above, from the left and from below."""
 
-    RADIUS, REACH = 9.0, 28.0
+    RADIUS, REACH = 9.0, 23.0
     body = (2 * RADIUS, 2 * RADIUS)
 
     def __init__(self, sign: str, marks: Mapping[str, str], outputs: Sequence[str]) -> None:

@@ -56,7 +56,7 @@ class Animation:
     def _repr_html_(self) -> str:
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "team.gif"))
-            return f'<img alt="the team in motion" src="data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}">'
+            return f'<img alt="the team in motion" src="data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}"/>'
 
 
 def animate(
@@ -67,6 +67,7 @@ def animate(
     fps: float = 20,
     signal: Signal | None = None,
     graph: Any = None,
+    lost: Signal | None = None,
     plane: Sequence[int] = (0, 1),
     trail: float = 1.0,
     ax: Any = None,
@@ -77,7 +78,7 @@ def animate(
     """
     if not 1 <= frames <= MOST_FRAMES or not fps > 0:
         raise ModelError(f"expected 1 to {MOST_FRAMES} frames at a positive fps, got {frames!r} at {fps!r}")
-    scene = Scene(run, signal, graph, plane)
+    scene = Scene(run, signal, graph, lost, plane)
     samples = np.unique(np.linspace(0, len(scene.time) - 1, int(frames)).round().astype(int))
     animation = Animation(scene, samples, fps, trail, ax)
     if path is not None:

@@ -61,7 +61,7 @@ def finish(axes: list[Axes], entries: Mapping[str, Artist], title: str | None) -
     if title and isinstance(figure, Sheet) and len(axes) > 1:
         figure.suptitle(title, **PLAIN)
     elif title:
-        axes[0].set_title("\n".join(filter(None, [title, axes[0].get_title()])), **PLAIN)
+        axes[0].set_title("\n".join(filter(None, [title, axes[0].get_title()])), fontsize="medium", **PLAIN)
     return axes[0] if len(axes) == 1 else np.array(axes)
 
 

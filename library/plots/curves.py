@@ -48,7 +48,7 @@ def signals(
     Of a sweep it shows each agent's median, within a band. `labels` renames a signal's panels:
     `labels={"x": ["position (m)", "velocity (m/s)"]}`.
     """
-    arrays = [read(run, signal) for signal in shown or [first_of(run, "p", "x", *map(str, run))]]
+    arrays = [read(run, signal) for signal in shown or [first_of(run, "p", "x")]]
     names = [str(data.name) for data in arrays]
     for name in (labels or {}).keys() - set(names):
         raise unknown("signal", name, names, "labels")

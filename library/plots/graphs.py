@@ -15,6 +15,7 @@ from covey.plots.canvas import PLAIN, axes_for, finish
 from covey.plots.reading import Team, noted_graph
 
 NAMED_AGENTS = 16  # up to here a graph's agents sit on a circle, each with its name
+SPRUNG_AGENTS = 300  # up to here they are laid out by springs, whose work grows with the square
 PIVOTS = 64
 LEADER: dict[str, Any] = {"marker": "*", "color": "black", "linestyle": "", "markersize": 11}
 DOT: dict[str, Any] = {"marker": "o", "linestyle": ""}
@@ -26,13 +27,18 @@ class Edges(NamedTuple):
     senders: np.ndarray
     receivers: np.ndarray
     weights: np.ndarray
+    numbers: np.ndarray
+    """Each one's row in a signal that has one per link."""
+
+    def where(self, kept: np.ndarray) -> "Edges":
+        return Edges(*(array[kept] for array in self))
 
     @classmethod
     def per_mode(cls, links: dict[str, Any]) -> list["Edges"]:
         agents = np.arange(len(links["pinning"][0]))
         ends = np.array([[*links["senders"], *[-1] * len(agents)], [*links["receivers"], *agents]], int)
         weights = np.concatenate([links["weights"], links["pinning"]], axis=1)
-        return [cls(ends[0, row > 0], ends[1, row > 0], row[row > 0]) for row in weights]
+        return [cls(ends[0], ends[1], row, np.arange(len(row))).where(row > 0) for row in weights]
 
 
 def links_of(graph: Any) -> dict[str, Any]:
@@ -46,9 +52,13 @@ def links_of(graph: Any) -> dict[str, Any]:
     return team.links._asdict() | {"labels": team.labels}
 
 
+def _dot_size(agents: int) -> float:
+    return float(np.clip(40 / agents**0.5, 2, 7))
+
+
 def draw_team(ax: Axes, places: np.ndarray, colours: np.ndarray, edges: Edges | None) -> list[Artist]:
     """Agents as dots and the leader, last in `places`, as a star, with an arrow to whoever hears."""
-    size = float(np.clip(40 / len(colours) ** 0.5, 2, 7))
+    size = _dot_size(len(colours))
     drawn: list[Artist] = [ax.scatter(*places[:-1].T, s=size**2, c=colours, linewidths=0, zorder=3)]
     drawn += ax.plot(*places[-1], zorder=4, **LEADER)
     if edges is not None:
@@ -81,9 +91,14 @@ def graph(graph: Any, *, positions: Any = None, ax: Any = None, title: str | Non
         if len(labels) <= NAMED_AGENTS:
             _draw_named(panel, places, labels, team.colours(labels), edges)
         else:
-            draw_team(panel, np.vstack([places[:-1], [np.nan] * 2]), team.colours(labels), edges)
+            draw_team(panel, places, team.colours(labels), edges.where(edges.senders >= 0))
             pinned = places[edges.receivers[edges.senders < 0]]
-            ring = {"markerfacecolor": "none", "markersize": 5, "markeredgewidth": 0.4, "color": "black"}
+            ring = {
+                "markerfacecolor": "none",
+                "markersize": _dot_size(len(labels)) + 3,
+                "markeredgewidth": 0.4,
+                "color": "black",
+            }
             entries["hears the leader"] = panel.plot(*pinned.T, **DOT, **ring)[0]
         panel.set(title=f"mode {mode}" if len(modes) > 1 else "", aspect="equal")
         panel.set_axis_off()
@@ -91,37 +106,45 @@ def graph(graph: Any, *, positions: Any = None, ax: Any = None, title: str | Non
 
 
 def _layout(agents: int, modes: list[Edges], positions: Any) -> np.ndarray:
-    """A place for each agent, and last the leader's."""
+    """A place for each agent, and last the leader's, who is left out of a crowd."""
     if positions is not None:
         places = np.asarray(positions, float)
         if places.shape != (agents, 2):
             raise ModelError(f"positions: expected shape {(agents, 2)}, got {places.shape}")
-        return np.vstack([places, places.mean(axis=0) - [0.9 * np.ptp(places) or 1, 0]])
+        beside = places.mean(axis=0) - [0.9 * np.ptp(places, axis=0).max() or 1, 0]
+        return np.vstack([places, beside if agents <= NAMED_AGENTS else [np.nan] * 2])
     if agents <= NAMED_AGENTS:
         angles = np.pi * (1 - 2 * np.arange(1, agents + 2) / (agents + 1))
         return np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.vstack([_spread_out(agents, modes), [0, 0]])
+    ends = np.concatenate([np.array(edges.where(edges.senders >= 0)[:2]) for edges in modes], axis=1)
+    return np.vstack([(_by_springs if agents <= SPRUNG_AGENTS else _by_pivots)(agents, ends), [np.nan] * 2])
 
 
-def _spread_out(agents: int, modes: list[Edges]) -> np.ndarray:
+def _by_springs(agents: int, ends: np.ndarray) -> np.ndarray:
+    import pygraphviz
+
+    springs = pygraphviz.AGraph(splines="none")
+    springs.add_nodes_from(range(agents), shape="point", label="")
+    springs.add_edges_from(ends.T.tolist())
+    springs.layout("neato")
+    return np.array([springs.get_node(agent).attr["pos"].split(",") for agent in range(agents)], float)
+
+
+def _by_pivots(agents: int, ends: np.ndarray) -> np.ndarray:
     """Places whose distances follow the hops between agents: multidimensional scaling from a few pivots."""
     from scipy import sparse
 
-    senders, receivers, _ = np.concatenate(
-        [np.array(edges)[:, edges.senders >= 0] for edges in modes], axis=1
-    )
-    links = sparse.csr_array(
-        (np.ones(len(senders)), (senders.astype(int), receivers.astype(int))), (agents,) * 2
-    )
+    links = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (agents, agents))
     draw = np.random.default_rng(0)
     pivots = draw.choice(agents, min(agents, PIVOTS), replace=False)
     hops = sparse.csgraph.dijkstra(links, directed=False, indices=pivots, unweighted=True).T
     squares = np.minimum(hops, hops[np.isfinite(hops)].max() + 1) ** 2
     centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()
-    places = np.linalg.svd(centred, full_matrices=False)[0][:, :2]
+    directions, sizes, _ = np.linalg.svd(centred, full_matrices=False)
+    places = directions[:, :2] * np.sqrt(sizes[:2] / sizes[0])
     # Agents with the same neighbours would hide each other.
-    _, group, sizes = np.unique(places.round(6), axis=0, return_inverse=True, return_counts=True)
-    return places + draw.normal(size=places.shape) * 0.3 * np.sqrt(sizes[group] - 1)[:, None] / agents
+    _, group, counts = np.unique(places.round(6), axis=0, return_inverse=True, return_counts=True)
+    return places + draw.normal(size=places.shape) * 0.3 * np.sqrt(counts[group] - 1)[:, None] / agents
 
 
 def _draw_named(
@@ -139,7 +162,7 @@ def _draw_named(
         text.set_visible(is_led or len(boxes) < len(labels))
         boxes.append(text.get_bbox_patch())
     pairs = set(zip(edges.senders, edges.receivers, strict=True))
-    for sender, receiver, weight in zip(*edges, strict=True):
+    for sender, receiver, weight, _ in zip(*edges, strict=True):
         tail, head, bend = places[sender], places[receiver], 0.15 * ((receiver, sender) in pairs)
         ends = {"patchA": boxes[sender], "patchB": boxes[receiver], "connectionstyle": f"arc3,rad={bend}"}
         # Above the names, whose boxes have no size until they are drawn.

@@ -15,6 +15,7 @@ from matplotlib.lines import Line2D
 
 from covey.errors import ModelError, unknown
 from covey.plots.canvas import PLAIN
+from covey.storage import as_run
 
 Signal: TypeAlias = str | xr.DataArray | Callable[[xr.Dataset], xr.DataArray]
 """A signal's name, a function of the run such as `metrics.afe`, or the values themselves."""
@@ -26,9 +27,7 @@ SYMBOLS = {"delta": "δ", "zeta": "ζ", "kappa": "κ"}
 
 def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
     """A signal against time."""
-    if not isinstance(run, xr.Dataset):
-        raise ModelError(f"expected a run or a sweep, an xarray.Dataset, got {type(run).__name__}")
-    known = [str(name) for name in run if "time" in run[name].dims]
+    known = [str(name) for name in as_run(run) if "time" in run[name].dims]
     if isinstance(signal, str) and signal not in known:
         raise unknown("signal", signal, known)
     data = run[signal] if isinstance(signal, str) else signal(run) if callable(signal) else signal
@@ -38,8 +37,8 @@ def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
 
 
 def first_of(run: xr.Dataset, *names: str) -> str:
-    """The first of these signals that the run has."""
-    return next((name for name in names if name in run), names[0])
+    """The first of these signals that the run has, or else its own first."""
+    return next((name for name in names if name in as_run(run)), str(next(iter(run), names[0])))
 
 
 def swept(data: xr.DataArray) -> list[Hashable]:

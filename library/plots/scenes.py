@@ -19,7 +19,9 @@ from covey.plots.reading import Signal, Team, components, first_of, parts, read,
 class Scene:
     """Where everyone is at each sample of one run, and who hears whom."""
 
-    def __init__(self, run: xr.Dataset, signal: Signal | None, graph: Any, plane: Sequence[int]) -> None:
+    def __init__(
+        self, run: xr.Dataset, signal: Signal | None, graph: Any, lost: Signal | None, plane: Sequence[int]
+    ) -> None:
         data = read(run, first_of(run, "p", "x") if signal is None else signal)
         if swept(data) or "agent" not in data.dims or len(components(data)) > 1:
             raise ModelError(
@@ -43,7 +45,11 @@ class Scene:
         if len(plane) != 2 or not set(plane) <= set(range(len(captions))):
             raise ModelError(f"plane: expected two of the axes 0 to {len(captions) - 1}, got {plane!r}")
         self.places, self.captions = places[..., list(plane)], [captions[axis] for axis in plane]
-        self.edges = self._edges(links_of(run if graph is None else graph))
+        self.edges = self._edges(links := links_of(run if graph is None else graph))
+        self.lost = None if lost is None else read(run, lost).values.reshape(len(self.time), -1) > 0
+        count = len(links.get("senders", ())) + len(links.get("labels", ()))
+        if self.lost is not None and self.lost.shape[1] != count:
+            raise ModelError(f"lost: expected a row for each of {count} links, got {self.lost.shape[1]}")
         switches = len(self.edges) > 1 and "mode" in run
         self.modes = run["mode"].values.astype(int) if switches else np.zeros(len(self.time), int)
 
@@ -56,11 +62,11 @@ class Scene:
         places = np.array(
             [*(shown.get(str(a), absent) for a in links["labels"]), -1 if self.has_leader else absent]
         )
-        found = []
-        for senders, receivers, weights in Edges.per_mode(links):
-            kept = (places[senders] != absent) & (places[receivers] != absent)
-            found.append(Edges(places[senders][kept], places[receivers][kept], weights[kept]))
-        return found
+        modes = [
+            e._replace(senders=places[e.senders], receivers=places[e.receivers])
+            for e in Edges.per_mode(links)
+        ]
+        return [edges.where((edges.senders != absent) & (edges.receivers != absent)) for edges in modes]
 
     def frame(self, ax: Axes, places: np.ndarray) -> None:
         """Name the axes, and make room for these places."""
@@ -87,6 +93,8 @@ class Scene:
             f"t = {self.time[sample]:.2f} s" + f", mode {mode}" * (len(self.edges) > 1), fontsize="medium"
         )
         edges = self.edges[mode] if self.edges else None
+        if edges is not None and self.lost is not None:
+            edges = edges.where(~self.lost[sample, edges.numbers])
         return [ax.add_collection(trails), *draw_team(ax, self.places[sample], self.colours, edges)]
 
     def key(self, axes: list[Axes]) -> dict[str, Artist]:
@@ -100,6 +108,7 @@ def snapshots(
     *,
     signal: Signal | None = None,
     graph: Any = None,
+    lost: Signal | None = None,
     plane: Sequence[int] = (0, 1),
     trail: float = 1.0,
     ax: Any = None,
@@ -109,8 +118,9 @@ def snapshots(
 
     `signal` holds the positions, `p` or else `x` by default, and `plane` picks two of its axes.
     Paths show for the last `trail` seconds. The links are the run's own unless `graph` is given.
+    `lost` is a signal that is 1 on the links that are down, as a network records it; they are left out.
     """
-    scene = Scene(run, signal, graph, plane)
+    scene = Scene(run, signal, graph, lost, plane)
     start, end = scene.time[[0, -1]]
     moments = np.linspace(start, end, 6) if times is None else np.ravel(times)
     if not moments.size or not ((start - 1e-9 <= moments) & (moments <= end + 1e-9)).all():
