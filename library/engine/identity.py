@@ -34,6 +34,7 @@ class Call(NamedTuple):
 
 
 Calls = dict[tuple[str, str], Call]
+PLAIN = str | int | float | slice | types.EllipsisType
 PLUMBING = {"host", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}
 
 
@@ -64,7 +65,7 @@ class Describer:
         self._is_our_class = functools.cache(_is_our_class)
 
     def __call__(self, value: Any) -> Any:
-        if value is None or isinstance(value, str | int | float | slice | types.EllipsisType):
+        if value is None or isinstance(value, PLAIN):
             return repr(value)
         if isinstance(value, Component):
             return self._component(value)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
-from numbers import Real
 from typing import Any
 
 import bdsim
@@ -24,11 +24,11 @@ def number(description: str, default: Any = REQUIRED) -> Any:
 
 def is_real(value: Any) -> bool:
     """Whether NumPy's arithmetic on `value` is that of a plain array. That of np.matrix is not."""
-    if isinstance(value, list | tuple):
-        return all(map(is_real, value))
-    if type(value) is np.ndarray or isinstance(value, np.generic | jax.Array):
+    if isinstance(value, (float, int)):
+        return True
+    if type(value) is np.ndarray or isinstance(value, (np.generic, jax.Array)):
         return value.dtype.kind in "biuf"
-    return isinstance(value, float | Real)
+    return isinstance(value, list | tuple) and all(map(is_real, value))
 
 
 class Stock(Component):
@@ -42,26 +42,35 @@ class Stock(Component):
 
     def __init__(self, block: bdsim.Block, **settings: Any) -> None:
         self.block = block
-        for name, declared in self.declared.items():
-            value = settings[name] = settings[name] if name in settings else getattr(block, name)
-            if declared.traced and value is not None and not is_real(value):
-                raise NotCompilable(f"its {name} is a {type(value).__name__}, not real numbers")
         self.settings = {
-            name: declared.clean(settings[name], f"{block.name}.{name}")
-            for name, declared in self.declared.items()
+            name: self._checked(name, settings[name] if name in settings else getattr(block, name))
+            for name in self.declared
         }
         self.inputs = dict.fromkeys(ports(block, "inputs"), "")
         self.outputs = dict.fromkeys(ports(block, "outputs"), "")
         self.states = {"x": "state"} if block.hasstate else {}
         self.instant = not self.states or getattr(block, "feedthrough", False)
 
+    def _checked(self, name: str, value: Any) -> Any:
+        if value is None or not self.declared[name].traced:
+            return value
+        if not is_real(value):
+            raise NotCompilable(f"its {name} is a {type(value).__name__}, not real numbers")
+        array = np.array(value, float)
+        # This runs for each block in each run, so the full check is kept for wording the error.
+        if any(map(math.isnan, array.flat)) if array.size < 20 else np.isnan(array).any():
+            self.declared[name].clean(array, f"{self.block.name}.{name}")
+        return array
+
     @property
     def title(self) -> str:
         return str(self.block.type).upper()
 
     def reads(self, *equations: str) -> list[str]:
-        read = (name for name in equations if self.instant or name != "observe")
-        return list(self.inputs) if any("inputs" in self.arguments(name) for name in read) else []
+        for name in equations:
+            if (self.instant or name != "observe") and "inputs" in self.arguments(name):
+                return list(self.inputs)
+        return []
 
     def call(self, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Call a user's function. Whatever it cannot do on traced signals is left to bdsim's engine."""

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import inspect
+from functools import partial
 from typing import Any
 
 import bdsim
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -143,26 +145,37 @@ class TransferFunction(Dynamic):
     form: str = option(description="'ccf' for the controllable form, 'ocf' for the observable one")
     order: str = option(description="'forward' numbers the states the other way round")
 
-    def _coefficients(self) -> tuple[Array, Array, Array]:
-        """a and c of the strictly proper part c(s) / (sⁿ + a(s)), and the feedthrough."""
-        a = self.den[1:] / self.den[0]
-        b = jnp.concatenate([np.zeros(len(self.den) - len(self.num)), self.num]) / self.den[0]
-        return a, b[1:] - b[0] * a if self.instant else b[1:], b[0]
-
-    def _ordered(self, x: Array) -> Array:
-        return x[::-1] if self.order == "forward" else x
-
     def observe(self, x: Array, inputs: list[Array]) -> Array:  # type: ignore[override]
-        (_, c, d), x = self._coefficients(), self._ordered(x)
-        y = (c * x).sum() if self.form == "ccf" else x[0]
-        return y + d * inputs[0] if self.instant else y
+        return _output(self.num, self.den, x, inputs, self.form, self.order)
 
     def derivative(self, x: Array, inputs: list[Array]) -> Array:
         if jnp.size(inputs[0]) != 1:
             raise ValueError("expected one number on its input")
-        (a, c, _), x, u = self._coefficients(), self._ordered(x), jnp.ravel(inputs[0])
-        if self.form == "ccf":
-            return self._ordered(jnp.concatenate([u - (a * x).sum(), x[:-1]]))
-        return self._ordered(jnp.append(x[1:], 0.0) - a * x[0] + c * u)
+        return _rate(self.num, self.den, x, inputs[0], self.form, self.order)
 
     update = derivative
+
+
+def _coefficients(num: Array, den: Array) -> tuple[Array, Array, Array]:
+    """a, c and d in num/den = c(s)/(sⁿ + a(s)) + d."""
+    a, b = den[1:] / den[0], num / den[0]
+    if len(num) == len(den):
+        return a, b[1:] - b[0] * a, b[0]
+    return a, jnp.pad(b, (len(a) - len(b), 0)), 0.0
+
+
+# Jitted, so that blocks of one order share a trace.
+@partial(jax.jit, static_argnums=(4, 5))
+def _output(num: Array, den: Array, x: Array, inputs: list[Array], form: str, order: str) -> Array:
+    (_, c, d), x = _coefficients(num, den), x[::-1] if order == "forward" else x
+    y = (c * x).sum() if form == "ccf" else x[0]
+    return y + d * inputs[0] if inputs else y
+
+
+@partial(jax.jit, static_argnums=(4, 5))
+def _rate(num: Array, den: Array, x: Array, u: Array, form: str, order: str) -> Array:
+    way = -1 if order == "forward" else 1
+    (a, c, _), x, u = _coefficients(num, den), x[::way], jnp.ravel(u)
+    if form == "ccf":
+        return jnp.concatenate([u - (a * x).sum(), x[:-1]])[::way]
+    return (jnp.append(x[1:], 0.0) - a * x[0] + c * u)[::way]
