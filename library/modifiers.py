@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import bdsim
+import numpy as np
 
 from covey.component import Component
 from covey.engine.binding import owner_of
@@ -86,9 +87,31 @@ def _assign(holder: Configurable, name: str, value: Any, path: str, scope: Scope
         changed = inner.view()
         _assign(changed, rest, value, path, scope)
         name, value = head, changed
+    _require_free(holder, name, path, scope)
+    holder.assign(name, value, path)
+
+
+def _require_free(holder: Configurable, name: str, path: str, scope: Scope | None) -> None:
     if owners := owner_of(holder.settings.get(name), scope):
         raise ModelError(f"{path} is bound to {' and '.join(dict.fromkeys(owners))}; change that instead")
-    holder.assign(name, value, path)
+
+
+def free_value(bd: bdsim.BlockDiagram, path: str) -> Any:
+    """The numbers of the parameter at `path`, for a search to start from."""
+    scopes, holder, name = descend(bd, path)
+    while isinstance(holder, Configurable) and "." in name and name.partition(".")[0] in holder.settings:
+        holder, name = holder.settings[name.partition(".")[0]], name.partition(".")[2]
+    ours = isinstance(holder, Configurable)
+    known = holder.settings if ours else holder.parameters() if isinstance(holder, bdsim.Block) else {}
+    if name not in known:
+        raise unknown("parameter", name, known, path.rpartition(".")[0])
+    value = known[name]
+    if ours:
+        _require_free(holder, name, path, scopes[-1] if scopes else None)
+        value = getattr(value, "fallback", value) if holder.declared[name].traced else None
+    if not isinstance(value, int | float | np.ndarray):
+        raise ModelError(f"{path} has no numbers to vary; a parameter that is None needs a value in params=")
+    return value
 
 
 def remember(scopes: list[Scope], path: str, method: str, value: Any) -> None:

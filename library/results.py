@@ -91,7 +91,7 @@ def dataset(
         )
         dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
         data = column.reshape(column.shape[:lead] + shape)
-        data = data if port.dtype is float else np.nan_to_num(data, nan=-1).astype(port.dtype)
+        data = data if port.dtype is float or not isinstance(data, np.ndarray) else np.nan_to_num(data, nan=-1).astype(port.dtype)
         attrs = {
             key: text
             for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))

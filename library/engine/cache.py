@@ -64,7 +64,7 @@ def folder() -> Path:
 def _installation() -> bytes:
     """A digest of all that a program depends on besides its diagram: our source, JAX and the processor."""
     digest = hashlib.sha256()
-    packages = [Path(covey.__file__).parent / name for name in ("", "engine")] + [
+    packages = [Path(covey.__file__).parent / name for name in ("", "analysis", "engine", "studies")] + [
         Path(covey.blocks.__file__).parent
     ]
     for source in [path for package in packages for path in sorted(package.glob("*.py"))]:

@@ -92,7 +92,9 @@ def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
 def _adjoint(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
     """The solve of a gradient's backward pass. It has no tolerances to go by, so it gets six digits."""
     size = 1e-6 * jnp.sqrt(rhs.dot(rhs)) + 1e-300
-    return jax.tree.map(lambda part: part * size, bicgstab(product, jax.tree.map(lambda part: part / size, rhs)))
+    return jax.tree.map(
+        lambda part: part * size, bicgstab(product, jax.tree.map(lambda part: part / size, rhs))
+    )
 
 
 class Krylov:
@@ -156,7 +158,9 @@ class Krylov:
 
         def solve(rhs: Array) -> Array:
             start = precondition(self._parts(rhs))
-            solution = jax.lax.custom_linear_solve(lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint)
+            solution = jax.lax.custom_linear_solve(
+                lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint
+            )
             return solution.times(unit).vector()
 
         return new._replace(age=new.age + 1), solve, finite(jacobian(jnp.ones(()), jnp.zeros_like(z)))

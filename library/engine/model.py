@@ -290,3 +290,12 @@ class Model:
         outputs = self.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
         wishes = [self.call(node, "halt", t, None, outputs, memory)[0] > 0 for node in nodes]
         return jnp.any(jnp.stack(wishes)) if wishes else None
+
+    def exercise(self, t: Array) -> None:
+        """Call every equation once, for a trace to see them all."""
+        x, memory, _ = self.start()
+        due = dict.fromkeys(self.netlist.clocks, True)
+        self.flow(t, x, memory)
+        self.tick(t, x, self.tick_stock(t, x, memory, due), due)
+        self.next_break(memory)
+        self.halted(t, x, memory)

@@ -79,7 +79,10 @@ class Ode:
 
     def sizes(self, y: State) -> State:
         """The size of each stiff entry, and the RMS of each agent's part of each slow state."""
-        slow = [jnp.sqrt(row_sums(part**2) * len(part) / part.size) if part.ndim > 1 else jnp.abs(part) for part in y[1:]]
+        slow = [
+            jnp.sqrt(row_sums(part**2) * len(part) / part.size) if part.ndim > 1 else jnp.abs(part)
+            for part in y[1:]
+        ]
         return jax.lax.stop_gradient([jnp.abs(y[0]), *slow])
 
     def worst(self, ratios: State) -> Array:

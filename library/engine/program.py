@@ -79,12 +79,7 @@ class Program:
         def everything(values: Mapping[str, Any], settings: Settings) -> None:
             model = Listening(self.netlist, values, settings.seed, settings.rtol, settings.atol)
             model.calls = calls
-            x, memory, _ = model.start()
-            due = dict.fromkeys(self.netlist.clocks, True)
-            model.flow(settings.dt, x, memory)
-            model.tick(settings.dt, x, model.tick_stock(settings.dt, x, memory, due), due)
-            model.next_break(memory)
-            model.halted(settings.dt, x, memory)
+            model.exercise(settings.dt)
 
         jax.eval_shape(everything, values, settings)
         return calls

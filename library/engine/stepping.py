@@ -61,11 +61,15 @@ def take_step(
     clipped = t + 1.01 * h >= limit
     t1 = jnp.where(clipped, limit, t + h)
     tolerance = atol + rtol * peak[0]
-    attempt = solver.attempt(t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped)
+    attempt = solver.attempt(
+        t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped
+    )
     peak = [jnp.maximum(old, new) for old, new in zip(peak, ode.sizes(attempt.y), strict=True)]
     # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.
     pairs = zip(ode.sizes(attempt.error), peak, strict=True)
-    errors = ode.worst([jnp.where(size <= TOO_LARGE, error / (atol + rtol * size), jnp.inf) for error, size in pairs])
+    errors = ode.worst(
+        [jnp.where(size <= TOO_LARGE, error / (atol + rtol * size), jnp.inf) for error, size in pairs]
+    )
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     error = errors.max()
     accepted = error <= 1
@@ -75,4 +79,6 @@ def take_step(
     stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
     free = ~accepted | (~clipped & (h < max_step))
     after = Stepper(following, ~accepted, attempt.workspace)
-    return Step(t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after)
+    return Step(
+        t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after
+    )

@@ -1,0 +1,177 @@
+"""The compiled loop, run backwards: the discrete adjoint of the steps that the solver took."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.component import Array
+from covey.engine import cache
+from covey.engine.compiled import Runner
+from covey.engine.driver import Carry, Driver, Settings
+from covey.engine.identity import shapes_of
+from covey.engine.kernel import as_one_kernel
+from covey.engine.program import ONCE, Program, compile_at
+
+STRETCH_VALUES = 2**21  # of the carries that one call keeps
+CHECKPOINT_VALUES = 2**24  # of those kept between calls, on each level of the recursion
+
+
+def _moving(carry: Carry) -> Any:
+    """What depends on the parameters. Step lengths do too, but the solution does not depend on them."""
+    return carry.progress.t, carry.event, carry.y, carry.memory.states, carry.memory.held
+
+
+def _with_moving(carry: Carry, moving: Any) -> Carry:
+    t, event, y, states, held = moving
+    memory = carry.memory._replace(states=states, held=held)
+    return carry._replace(progress=carry.progress._replace(t=t), event=event, y=y, memory=memory)
+
+
+class Stretch:
+    """A fixed number of passes of the loop, each of which records at most one sample."""
+
+    def __init__(self, program: Program, first: Carry, shapes: Sequence[tuple[int, ...]]) -> None:
+        self.program, self.shapes, self.scratch = program, shapes, first.scratch
+        self.size = sum(leaf.size for leaf in jax.tree.leaves(first._replace(scratch=())))
+        self.passes = int(np.clip(STRETCH_VALUES // self.size, 4, 256))
+
+    def _driver(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> Driver:
+        driver = self.program.driver(values, settings)
+        driver.resume(carry)
+        return driver
+
+    def _pass(self, driver: Driver, carry: Carry) -> tuple[Carry, list[Array]]:
+        carry = carry._replace(scratch=jax.tree.map(jnp.zeros_like, self.scratch))
+        carry, sample = driver.one_pass(
+            carry, [jnp.zeros((1, *shape)) for shape in self.shapes], carry.progress.sample
+        )
+        return carry._replace(scratch=()), sample
+
+    def forward(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> tuple[Carry, Carry]:
+        """The carry after the stretch, and the one before each of its passes."""
+        driver = self._driver(values, settings, carry)
+
+        def one(carry: Carry, _: None) -> tuple[Carry, Carry]:
+            wanted = driver.wanted(carry.progress, carry.progress.sample)
+            return jax.lax.cond(wanted, lambda: self._pass(driver, carry)[0], lambda: carry), carry
+
+        return jax.lax.scan(one, carry, length=self.passes)
+
+    def backward(
+        self,
+        free: Any,
+        fixed: Any,
+        settings: Settings,
+        before: Carry,
+        last: Carry,
+        weights: Any,
+        adjoint: Any,
+    ) -> Any:
+        """Takes `adjoint`, of the moving parts and of the free parameters, from the stretch's end to its start.
+
+        `weights` are the metric's derivatives by the samples, from the stretch's first one on.
+        """
+        first = before.progress.sample[0]
+
+        def one(state: tuple[Any, Any], carry: Carry) -> tuple[Any, None]:
+            (moving, by_free), (passes, rejected, event) = state
+
+            def through(free: Any, moving: Any) -> Any:
+                after, sample = self._pass(
+                    self._driver(fixed | free, settings, carry), _with_moving(carry, moving)
+                )
+                return _moving(after), sample
+
+            def pull() -> Any:
+                rows = [jax.lax.dynamic_index_in_dim(w, carry.progress.sample - first) for w in weights]
+                more, earlier = jax.vjp(through, free, _moving(carry))[1]((moving, rows))
+                return earlier, jax.tree.map(jnp.add, by_free, more)
+
+            # A rejected step changed nothing, and may be full of NaN.
+            acted = (passes > carry.progress.passes) & (~rejected | (event != carry.event))
+            return (jax.lax.cond(acted, pull, lambda: (moving, by_free)), marks(carry)), None
+
+        def marks(carry: Carry) -> Any:
+            return carry.progress.passes, carry.stepper.rejected, carry.event
+
+        return jax.lax.scan(one, (adjoint, marks(last)), before, reverse=True)[0][0]
+
+    def to_start(self, free: Any, fixed: Any, settings: Settings, adjoint: Any) -> Any:
+        """Adds what the parameters do through the initial equations."""
+        pull = jax.vjp(lambda free: _moving(self.program.start(fixed | free, settings)), free)[1]
+        return jax.tree.map(jnp.add, adjoint[1], pull(adjoint[0])[0])
+
+
+class Adjoint:
+    """Derivatives of a run's samples by the parameters at `paths`, in memory that grows as log T."""
+
+    def __init__(self, runner: Runner, settings: Settings, paths: Sequence[str]) -> None:
+        self.runner, self.settings = runner, settings
+        self.free = {path: runner.values[path] for path in paths}
+        self.fixed = {path: value for path, value in runner.values.items() if path not in paths}
+        self.stretch = Stretch(runner.program, runner.start.out_info, runner.shapes)
+        key = "adjoint", tuple(paths), runner.program.key(runner.values, settings)
+        self.forward, self.backward, self.to_start = cache.remembered(
+            key, lambda: cache.stored(key, self._compile)
+        )
+
+    def _compile(self) -> list[Any]:
+        def kernel(function: Callable[..., Any], *args: Any) -> Any:
+            return compile_at(jax.jit(lambda *args: as_one_kernel(function, *args)).lower(*args))
+
+        carry = shapes_of(self.runner.start.out_info._replace(scratch=()))
+        forward = kernel(self.stretch.forward, self.runner.values, self.settings, carry)
+        before, adjoint = shapes_of(forward.out_info[0][1]), (_moving(carry), self.free)
+        weights = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.shapes]
+        backward = kernel(
+            self.stretch.backward, self.free, self.fixed, self.settings, before, carry, weights, adjoint
+        )
+        to_start = jax.jit(self.stretch.to_start).lower(self.free, self.fixed, self.settings, adjoint)
+        return [forward, backward, compile_at(to_start, ONCE)]
+
+    def gradients(self, weights: Sequence[Sequence[np.ndarray]]) -> list[dict[str, Any]]:
+        """For each set of `weights`, the derivative of Σ weights·samples."""
+        carry = self.runner.start(self.runner.values, self.settings)._replace(scratch=())
+        zero = jax.tree.map(np.zeros_like, (_moving(carry), self.free))
+        adjoints = self._reverse(carry, None, weights, [zero] * len(weights))
+        return [
+            jax.device_get(self.to_start(self.free, self.fixed, self.settings, adjoint))
+            for adjoint in adjoints
+        ]
+
+    def _advance(self, carry: Carry) -> tuple[Carry, Carry]:
+        return self.forward(self.runner.values, self.settings, carry)[0]  # type: ignore[no-any-return]
+
+    def _reverse(self, carry: Carry, stretches: int | None, weights: Any, adjoints: list[Any]) -> list[Any]:
+        """Back over a number of stretches from `carry`, or over all that are left."""
+        if stretches == 1:
+            last, before = self._advance(carry)
+            rows = slice(int(carry.progress.sample), int(carry.progress.sample) + self.stretch.passes)
+            return [
+                self.backward(
+                    self.free, self.fixed, self.settings, before, last, self._window(own, rows), adjoint
+                )[0]
+                for own, adjoint in zip(weights, adjoints, strict=True)
+            ]
+        kept, stride, count, first = [], 1, 0, int(carry.progress.passes)
+        # The run is over once a stretch has left passes unused.
+        while count != stretches and int(carry.progress.passes) == first + count * self.stretch.passes:
+            if count % stride == 0:
+                kept.append(carry)
+            if len(kept) > max(4, CHECKPOINT_VALUES // self.stretch.size):
+                kept, stride = kept[::2], 2 * stride
+            carry, count = self._advance(carry)[0], count + 1
+        for index, checkpoint in reversed(list(enumerate(kept))):
+            adjoints = self._reverse(checkpoint, min(stride, count - index * stride), weights, adjoints)
+        return adjoints
+
+    def _window(self, weights: Sequence[np.ndarray], rows: slice) -> list[np.ndarray]:
+        windows = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.shapes]
+        for window, column in zip(windows, weights, strict=False):
+            window[: len(column[rows])] = column[rows]
+        return windows

@@ -1,0 +1,156 @@
+"""`gradient`: how a metric of a run changes with any parameters."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import bdsim
+import jax
+import jax.numpy as jnp
+import numpy as np
+import xarray as xr
+
+from covey.engine.driver import Settings
+from covey.engine.netlist import Netlist
+from covey.errors import ModelError, SimulationError
+from covey.graph import Graph
+from covey.modifiers import free_value, modified
+from covey.simulation import Job, run_settings
+from covey.studies.adjoint import Adjoint
+
+Metric = Callable[[xr.Dataset], Any]
+
+
+class Gradient(NamedTuple):
+    value: float
+    slopes: dict[str, Any]
+    """The derivative by each parameter, in that parameter's shape."""
+
+
+def gradient(
+    bd: bdsim.BlockDiagram,
+    T: float,
+    dt: float = 0.01,
+    *,
+    metric: Metric,
+    wrt: Iterable[str],
+    params: Mapping[str, Any] | None = None,
+    record: Iterable[str] = (),
+    solver: str | None = None,
+    **settings: Any,
+) -> Gradient:
+    """A metric of a run, and its derivatives. Their cost does not grow with their number.
+
+    Args:
+        metric: gives one number from the run's Dataset, by xarray's arithmetic or `jax.numpy`.
+        wrt: the dotted paths of the parameters.
+        settings: `seed`, `rtol`, `atol` and `max_step`, as for `simulate`.
+
+    The other arguments are those of `simulate`.
+    """
+    paths = [wrt] if isinstance(wrt, str) else list(wrt)
+    trial = Trial(
+        bd,
+        with_values(bd, params, paths),
+        run_settings(bd, T, dt, **settings),
+        [metric],
+        paths,
+        record,
+        solver,
+        "compiled",
+    )
+    return Gradient(float(trial.values[0]), trial.slopes()[0])
+
+
+def with_values(
+    bd: bdsim.BlockDiagram, params: Mapping[str, Any] | None, paths: Iterable[str]
+) -> dict[str, Any]:
+    """`params`, and the present value of each of `paths` that the program would else hold as a constant."""
+    with modified(bd, params):
+        values = Netlist(bd).values
+        return {**(params or {}), **{path: free_value(bd, path) for path in paths if path not in values}}
+
+
+class Trial:
+    """One run, its metrics, and on demand their derivatives by the parameters at `paths`."""
+
+    def __init__(
+        self,
+        bd: bdsim.BlockDiagram,
+        params: Mapping[str, Any],
+        settings: Settings,
+        metrics: Sequence[Metric],
+        paths: Sequence[str],
+        record: Iterable[str],
+        solver: str | None,
+        engine: str,
+    ) -> None:
+        self.metrics = metrics
+        self.job = Job(bd, params, settings, record, None, engine, solver)
+        self.paths = {path: self._traced_path(path) for path in paths}
+        outcome = self.job.run(settings, lambda t: None)
+        self.columns = outcome.columns
+        if failure := outcome.failure:
+            raise SimulationError(str(failure), failure.time, failure.block, self._run(self.columns))
+
+    def _traced_path(self, path: str) -> str:
+        """Where the program takes a parameter. bdsim's PID, for one, passes its own to a block within."""
+        bd, values = self.job.bd, self.job.netlist.values
+        if path in values and not isinstance(values[path], Graph):
+            return path
+        with modified(bd, self.job.params), modified(bd, {path: free_value(bd, path) + 1}):
+            after = Netlist(bd).values
+        changed = [
+            name
+            for name, value in values.items()
+            if value is not after[name] and np.any(value != after[name])
+        ]
+        if len(changed) != 1:
+            raise ModelError(f"{path} has no derivative, as it sets {', '.join(changed) or 'the structure'}")
+        return changed[0]
+
+    def _run(self, columns: Sequence[Any]) -> xr.Dataset:
+        return self.job.dataset(columns).assign_attrs(self.job.attributes)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        run = self._run(self.columns)
+        return np.array([_number(metric(run), np) for metric in self.metrics])
+
+    def slopes(self) -> list[dict[str, Any]]:
+        """The derivatives of each metric."""
+        assert self.job.runner
+        try:
+            weights = [
+                jax.device_get(
+                    jax.grad(lambda columns, f=metric: _number(f(self._run(columns)), jnp))(self.columns)
+                )
+                for metric in self.metrics
+            ]
+        except jax.errors.JAXTypeError as error:
+            raise ModelError(
+                "the metric cannot be differentiated, as it turns signals into plain numbers. "
+                "Use xarray's arithmetic, or jax.numpy on `.data`; avoid `.values` and `float`"
+            ) from error
+        found = Adjoint(self.job.runner, self.job.settings, list(self.paths.values())).gradients(weights)
+        if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
+            raise SimulationError(
+                "the gradient is not finite: the metric or a block has an infinite slope on this run"
+            )
+        return [
+            {path: jax.tree.map(as_given, slopes[traced]) for path, traced in self.paths.items()}
+            for slopes in found
+        ]
+
+
+def as_given(array: np.ndarray) -> Any:
+    return array.item() if array.ndim == 0 else array
+
+
+def _number(value: Any, xp: Any) -> Any:
+    array = xp.asarray(value.data if isinstance(value, xr.DataArray) else value, float)
+    if array.size != 1:
+        raise ModelError(f"a metric must give one number, but gave shape {array.shape}; take its mean or max")
+    return array.reshape(())
