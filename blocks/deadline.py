@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.block import FunctionBlock
 from covey.blocks.expected_cost import discretised
 from covey.blocks.forecast import HorizonBlock
-from covey.block import FunctionBlock
 from covey.blocks.linear_agents import apply
 from covey.component import Array, Port
 from covey.engine.linear import invert

@@ -49,7 +49,7 @@ class StopCriterion(SampledBlock):
     stop: Array = parameter(outer("stop", 0.01), "λ; at 0 every plan searches", ndim=0, at_least=0)
 
     def observe(self, J: Array, k: Array) -> Array:
-        return (k == 0) | (self.stop == 0) | ~(J < self.stop)
+        return (k == 0) | (self.stop == 0) | ~(self.stop > J)
 
 
 class SearchBlock(SampledBlock):

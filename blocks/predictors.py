@@ -79,7 +79,7 @@ class PredictorBlock(HorizonBlock):
         transition, chain = self.outer("transition", None), self.outer("switching", None)
         if transition is None:
             return np.eye(self.outer("graph").mode_count)
-        ticks = self.Ts / (isinstance(chain, Component) and chain.context.period or self.Ts)
+        ticks = self.Ts / ((isinstance(chain, Component) and chain.context.period) or self.Ts)
         if abs(ticks - round(ticks)) > 1e-9 * ticks:
             raise ValueError(f"its loop's period, {self.Ts:g} s, must be a multiple of the modes' period")
         return jnp.linalg.matrix_power(transition, round(ticks))
