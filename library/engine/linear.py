@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from covey.component import Array
+from covey.engine.model import when
 from covey.engine.ode import SMALL, Ode
 
 Rates = Callable[[Array, Array], Array]
@@ -16,6 +18,8 @@ Solve = Callable[[Array], Array]
 
 MAX_AGE = 8  # steps for which one matrix may serve
 DRIFT = 0.02  # how far the step may move from the one that the matrix was made for
+IN_KERNEL = 200  # states for which an inverse within the loop's one kernel beats calling LAPACK
+MILD = 0.3  # a norm of hγJ below which a large matrix is taken for I, and the step is explicit
 
 
 def invert(matrix: Array) -> Array:
@@ -57,6 +61,8 @@ class Factored(NamedTuple):
     factors: Any
     step: Array
     age: Array
+    norm: Array
+    """Of J."""
 
 
 class Dense:
@@ -67,13 +73,17 @@ class Dense:
 
     def workspace(self) -> Factored:
         factors = jax.eval_shape(self._factorise, jnp.zeros((self.size, self.size)))
-        return Factored(jax.tree.map(jnp.zeros_like, factors), jnp.zeros(()), jnp.asarray(MAX_AGE, int))
+        zero, never = jnp.zeros(()), jnp.asarray(jnp.inf, float)
+        return Factored(jax.tree.map(jnp.zeros_like, factors), zero, jnp.asarray(MAX_AGE, int), never)
 
     def _factorise(self, transposed: Array) -> Any:
-        return invert(transposed) if self.size <= SMALL else jax.scipy.linalg.lu_factor(transposed)
+        return invert(transposed) if self.size <= IN_KERNEL else jax.scipy.linalg.lu_factor(transposed)
 
     def _solve(self, factors: Any, rhs: Array) -> Array:
-        return rhs @ factors if self.size <= SMALL else jax.scipy.linalg.lu_solve(factors, rhs, trans=1)
+        return rhs @ factors if self.size <= IN_KERNEL else jax.scipy.linalg.lu_solve(factors, rhs, trans=1)
+
+    def _is_mild(self, step: Array, norm: Array) -> Array:
+        return self.size > SMALL and step * norm < MILD
 
     def prepare(
         self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
@@ -85,13 +95,20 @@ class Dense:
 
         def renew() -> Factored:
             identity = jnp.eye(self.size)
-            columns = jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity)
-            return Factored(self._factorise(identity - step * finite(columns)), step, jnp.zeros((), int))
+            columns = finite(jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity))
+            norm = jnp.abs(columns).sum(axis=0).max(initial=0.0)
+            factorise = partial(self._factorise, identity - step * columns)
+            factors = when(self._is_mild(step, norm) ^ True, factorise, old.factors)
+            return Factored(factors, step, jnp.zeros((), int), norm)
 
-        stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
-        new = jax.lax.cond(stale, renew, lambda: old)
+        was_mild, moved = self._is_mild(old.step, old.norm), jnp.abs(step - old.step) > DRIFT * step
+        stale = jnp.where(
+            was_mild, (old.age >= 8 * MAX_AGE) | (step * old.norm >= MILD), (old.age >= MAX_AGE) | moved
+        )
+        new = jax.lax.cond(fresh | stale, renew, lambda: old)
+        implicit = self._is_mild(new.step, new.norm) ^ True
         return (
             new._replace(age=new.age + 1),
-            lambda rhs: self._solve(new.factors, rhs),
+            lambda rhs: when(implicit, partial(self._solve, new.factors, rhs), rhs),
             finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
         )
