@@ -48,7 +48,8 @@ class Comparison(Table):
         if shown:
             return overlay(self.runs, *shown, **options)
         usual: Any = (standard.aci, standard.afe) if _is_formation(first) else _shared_signals(self.runs)
-        return overlay(self.runs, *usual, **{"log": "agent" in first.dims} | options)
+        options.setdefault("log", "agent" in first.dims)
+        return overlay(self.runs, *usual, **options)
 
 
 def compare(

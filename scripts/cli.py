@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import math
 import os
 import sys
@@ -92,7 +93,8 @@ def _run(command: str, **options: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit status."""
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]  # not every terminal has Greek letters
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # not every terminal has Greek letters
     parser = _parser()
     options = vars(parser.parse_args(arguments))
     if options["command"] is None:

@@ -19,7 +19,7 @@ def reproduce(
 ) -> None:
     """Run the example with these gains of `NeuralRise`, print its metrics and write its figures."""
     bd = diagrams.formation(controller=diagrams.NeuralRise(**gains), seed=seed)
-    print(analysis.check(bd, duration), end="\n\n", flush=True)
+    print(analysis.check(bd), end="\n\n", flush=True)
     run = covey.simulate(bd, duration)
     covey.save(run, folder / "run.nc")
     others = {

@@ -22,11 +22,11 @@ from covey.tables import markdown_text
 
 PREFACE = """# Blocks
 
-`covey blocks --markdown > docs/blocks.md` writes this page from the source, and `covey blocks NAME` shows one entry.
-Blocks are in `covey.blocks` and subsystems in `covey.diagrams`.
+`covey blocks --markdown > docs/blocks.md` writes this page from the source.
+`covey blocks NAME` shows one entry. Blocks are in `covey.blocks` and subsystems in `covey.diagrams`.
 
-A *parameter* can change without compiling again; an *option* shapes the program. "Per agent" means one value, or one
-for each agent. A default of "outer `k2`" follows the nearest enclosing parameter of that name.
+A *parameter* can change without compiling again; an *option* shapes the program. "Per agent" means one
+value, or one for each agent. A default of "outer `k2`" follows the nearest enclosing parameter of that name.
 Every block also takes `clock`: """
 HEADS = ("Kind", "Name", "Default", "Unit", "Description")
 
@@ -54,7 +54,7 @@ def _default(value: Any) -> str:
         )
     if value is REQUIRED:
         return "required"
-    if isinstance(value, float) or isinstance(value, np.ndarray):
+    if isinstance(value, float | np.ndarray):
         return f"{value:g}" if np.ndim(value) == 0 else str(np.asarray(value).tolist())
     return f"`{value.__name__}`" if hasattr(value, "__name__") else f"`{value!r}`"
 

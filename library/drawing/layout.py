@@ -76,7 +76,7 @@ class Layout:
 
     def _ordered(self, count: int) -> list[list[Hashable]]:
         """The keys of each column from the top, with feedback below. Ports turn towards their wires."""
-        edges = [(key, ("span", at)) for at, span in self.spans.items() for key, _ in span.left]
+        edges: list[tuple] = [(key, ("span", at)) for at, span in self.spans.items() for key, _ in span.left]
         edges += [(("span", at), key) for at, span in self.spans.items() for key, _ in span.right]
         nodes = [*self.symbols, *(("span", at) for at in self.spans)]
         level = {node: y for node, (_, y) in layered(nodes, edges).items()}
@@ -88,7 +88,7 @@ class Layout:
             < 0
         ):
             level = {node: -y for node, y in level.items()}
-        arriving, leaving = {}, {}
+        arriving, leaving = dict[Pin, tuple](), dict[Pin, tuple]()
         for at, span in self.spans.items():
             for pins, others, found in ((span.right, span.left, arriving), (span.left, span.right, leaving)):
                 for pin in pins:

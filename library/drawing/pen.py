@@ -35,7 +35,8 @@ def width_of(text: str, size: float = NORMAL, weight: Any = "normal") -> float:
 
 class Pen:
     def __init__(self, width: float, height: float) -> None:
-        self.figure = Figure(((width + 2 * MARGIN) / 72, (height + 2 * MARGIN) / 72), layout="none")
+        self.figure = Figure(((width + 2 * MARGIN) / 72, (height + 2 * MARGIN) / 72))
+        self.figure.set_layout_engine("none")
         page = Affine2D().translate(MARGIN, -height - MARGIN).scale(1 / 72, -1 / 72)
         self._page = page + self.figure.dpi_scale_trans
         self._lines: list[Any] = []

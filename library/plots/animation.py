@@ -13,7 +13,7 @@ from matplotlib.artist import Artist
 
 from covey.errors import ModelError
 from covey.files import PathLike, suffix_of, writing
-from covey.plots.canvas import axes_for, finish
+from covey.plots.canvas import axes_for, finish, laid_out
 from covey.plots.reading import Signal
 from covey.plots.scenes import Scene
 
@@ -44,11 +44,8 @@ class Animation:
         if not kind.isAvailable():
             raise ModelError(f"{path}: MP4 needs ffmpeg, which was not found; a .gif needs nothing")
         figure: Any = self.ax.get_figure(root=True)
-        figure.draw_without_rendering()
-        figure.set_layout_engine(None)  # one layout for all frames is steadier and quicker
-        self.ax.set_autoscale_on(False)
         writer = kind(self.fps)
-        with writing(path) as draft, writer.saving(figure, draft, dpi):
+        with writing(path) as draft, laid_out(figure), writer.saving(figure, draft, dpi):
             for frame in range(len(self.samples)):
                 self.show(frame)
                 writer.grab_frame()
@@ -56,7 +53,8 @@ class Animation:
     def _repr_html_(self) -> str:
         with tempfile.TemporaryDirectory() as folder:
             self.save(path := Path(folder, "team.gif"))
-            return f'<img alt="the team in motion" src="data:image/gif;base64,{base64.b64encode(path.read_bytes()).decode()}"/>'
+            encoded = base64.b64encode(path.read_bytes()).decode()
+        return f'<img alt="the team in motion" src="data:image/gif;base64,{encoded}"/>'
 
 
 def animate(

@@ -1,7 +1,8 @@
 """Figures, panels, legends and files. Nothing here touches pyplot or a lasting Matplotlib setting."""
 
+import contextlib
 import io
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import matplotlib
@@ -80,9 +81,23 @@ def _legend(ax: Axes, entries: Mapping[str, Artist]) -> None:
         text.update(PLAIN)
 
 
+@contextlib.contextmanager
+def laid_out(figure: Any) -> Iterator[None]:
+    """Lay the figure out once and hold it so. Matplotlib would otherwise draw each picture twice."""
+    engine = figure.get_layout_engine()
+    if engine is not None:
+        engine.execute(figure)
+        figure.set_layout_engine(None)
+    try:
+        yield
+    finally:
+        if engine is not None:
+            figure.set_layout_engine(engine)
+
+
 def save(drawn: Any, path: PathLike, dpi: float = 150) -> None:
     """Write the figure that holds these axes as PNG, PDF or SVG. Text stays text in the last two."""
     suffix = suffix_of(path, (".png", ".pdf", ".svg"))
     figure = np.ravel(drawn)[0].get_figure(root=True)
-    with writing(path) as draft, matplotlib.rc_context(TEXT_AS_TEXT):
+    with writing(path) as draft, matplotlib.rc_context(TEXT_AS_TEXT), laid_out(figure):
         figure.savefig(draft, format=suffix[1:], dpi=dpi)

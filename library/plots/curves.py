@@ -31,7 +31,7 @@ from covey.plots.reading import (
 from covey.tables import SPREAD
 
 BAND = f"{100 * SPREAD[0]:g}th to {100 * SPREAD[1]:g}th percentile"
-DASHES = ("-", "--", "-.", ":")
+DASHES: Any = ("-", "--", "-.", ":")
 COLUMNS = 400  # of a crowded panel, in each of which a curve keeps its extremes
 
 
@@ -56,7 +56,7 @@ def signals(
     count = sum(map(len, rows))
     is_grid = len(rows) > 1 and len({len(row) for row in rows}) == 1 and len(rows[0]) <= 3
     axes = axes_for(ax, count, len(rows[0]) if is_grid else 1 + (count > 5))
-    team, agents, entries = Team.of(run), {}, {}
+    team, agents, entries = Team.of(run), dict[Any, None](), dict[str, Artist]()
     for panel, (caption, data, leader) in zip(axes, itertools.chain(*rows), strict=True):
         own = np.atleast_1d(data["agent"]).tolist() if "agent" in (*data.coords, *data.dims) else []
         agents |= dict.fromkeys(own)
@@ -102,7 +102,7 @@ def overlay(
     if not isinstance(named, Mapping) or not named:
         raise ModelError(f"runs: expected a sweep, or a dict of runs by name, got {runs!r:.60}")
     shown = shown or (first_of(next(iter(named.values())), "e", "x"),)
-    axes, entries, notes = axes_for(ax, len(shown), height=2.6), {}, {}
+    axes, entries, notes = axes_for(ax, len(shown), height=2.6), dict[str, Artist](), dict[str, Artist]()
     for panel, signal in zip(axes, shown, strict=True):
         cases = [case for name, run in named.items() for case in _cases(str(name), _size(read(run, signal)))]
         for (name, data), colour, dashes in zip(cases, palette(len(cases)), itertools.cycle(DASHES)):
@@ -123,10 +123,10 @@ def bands(
     for panel, data in zip(axes, arrays, strict=True):
         values = _by_run(_magnitude(data) if log else data)
         least, low, median, high, most = _quantiles(values, [0, 0.25, 0.5, 0.75, 1])[..., 0]
-        time, fill = data["time"].values, {"color": COLOURS[0], "linewidth": 0}
+        time = data["time"].values
         entries[f"median of {len(values)} runs{_failures(data)}"] = panel.plot(time, median, COLOURS[0])[0]
-        entries["quartiles"] = panel.fill_between(time, low, high, alpha=0.35, **fill)
-        entries["range"] = panel.fill_between(time, least, most, alpha=0.15, **fill)
+        entries["quartiles"] = panel.fill_between(time, low, high, color=COLOURS[0], alpha=0.35, lw=0)
+        entries["range"] = panel.fill_between(time, least, most, color=COLOURS[0], alpha=0.15, lw=0)
         _dress(panel, with_unit(symbol(data), data), log)
     return finish(axes, entries, title)
 
@@ -218,4 +218,6 @@ def _dress(ax: Axes, caption: str, log: bool) -> None:
     ax.set_xlabel("time (s)")
     ax.margins(x=0)
     ax.autoscale_view()
+    if log and np.ptp(np.log10(ax.get_ylim())) > 3:
+        ax.yaxis.minorticks_off()  # they would run together, and take longer to draw than the curves
     ax.grid(alpha=0.3, linewidth=0.5)

@@ -59,7 +59,9 @@ def _dot_size(agents: int) -> float:
 def draw_team(ax: Axes, places: np.ndarray, colours: np.ndarray, edges: Edges | None) -> list[Artist]:
     """Agents as dots and the leader, last in `places`, as a star, with an arrow to whoever hears."""
     size = _dot_size(len(colours))
-    drawn: list[Artist] = [ax.scatter(*places[:-1].T, s=size**2, c=colours, linewidths=0, zorder=3)]
+    drawn: list[Artist] = [
+        ax.scatter(places[:-1, 0], places[:-1, 1], s=size**2, c=colours, linewidths=0, zorder=3)
+    ]
     drawn += ax.plot(*places[-1], zorder=4, **LEADER)
     if edges is not None:
         tails, heads = places[edges.senders], places[edges.receivers]
@@ -70,7 +72,7 @@ def draw_team(ax: Axes, places: np.ndarray, colours: np.ndarray, edges: Edges | 
             ax.add_collection(LineCollection(lines, colors="0.5", linewidths=size / 9), autolim=False)
         )
         if len(colours) <= NAMED_AGENTS:
-            arrows = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches", "width": 0.011}
+            arrows: Any = {"angles": "xy", "scale_units": "xy", "scale": 1, "units": "inches", "width": 0.011}
             drawn.append(ax.quiver(*tails.T, *(0.65 * (heads - tails)).T, color="0.5", headwidth=6, **arrows))
     return drawn
 
@@ -93,7 +95,7 @@ def graph(graph: Any, *, positions: Any = None, ax: Any = None, title: str | Non
         else:
             draw_team(panel, places, team.colours(labels), edges.where(edges.senders >= 0))
             pinned = places[edges.receivers[edges.senders < 0]]
-            ring = {
+            ring: Any = {
                 "markerfacecolor": "none",
                 "markersize": _dot_size(len(labels)) + 3,
                 "markeredgewidth": 0.4,
@@ -151,14 +153,14 @@ def _draw_named(
     ax: Axes, places: np.ndarray, labels: Sequence[Any], colours: np.ndarray, edges: Edges
 ) -> None:
     is_led = bool((edges.senders < 0).any())
-    boxes = []
+    boxes: list[Any] = []
     for place, name, colour in zip(
         places, [*labels, "leader"], [*colours, np.array([0, 0, 0, 1])], strict=True
     ):
         shape = "circle,pad=0.45" if len(str(name)) < 3 else "round,pad=0.45"
         ink = "black" if colour[:3] @ [0.3, 0.59, 0.11] > 0.45 else "white"
         box = {"boxstyle": shape, "facecolor": colour, "linewidth": 0}
-        text = ax.text(*place, str(name), ha="center", va="center", color=ink, bbox=box, **PLAIN)
+        text = ax.text(place[0], place[1], str(name), ha="center", va="center", color=ink, bbox=box, **PLAIN)
         text.set_visible(is_led or len(boxes) < len(labels))
         boxes.append(text.get_bbox_patch())
     pairs = set(zip(edges.senders, edges.receivers, strict=True))
@@ -174,7 +176,14 @@ def _draw_named(
             middle = tail + 0.42 * along + bend / 2 * np.array([along[1], -along[0]])
             paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
             ax.text(
-                *middle, f"{weight:.3g}", ha="center", va="center", fontsize="small", bbox=paper, zorder=5
+                middle[0],
+                middle[1],
+                f"{weight:.3g}",
+                ha="center",
+                va="center",
+                fontsize="small",
+                bbox=paper,
+                zorder=5,
             )
     ax.update_datalim(places)
     ax.margins(0.14)

@@ -74,6 +74,7 @@ class Scene:
         ax.set_ylabel(self.captions[1], **PLAIN)
         ax.update_datalim(places.reshape(-1, 2))
         ax.margins(0.08)
+        ax.autoscale_view()
         ax.set_aspect("auto" if "agent" in self.captions else "equal", adjustable="datalim")
 
     def paths(self, sample: int, trail: float) -> np.ndarray:
@@ -95,7 +96,10 @@ class Scene:
         edges = self.edges[mode] if self.edges else None
         if edges is not None and self.lost is not None:
             edges = edges.where(~self.lost[sample, edges.numbers])
-        return [ax.add_collection(trails), *draw_team(ax, self.places[sample], self.colours, edges)]
+        return [
+            ax.add_collection(trails, autolim=False),
+            *draw_team(ax, self.places[sample], self.colours, edges),
+        ]
 
     def key(self, axes: list[Axes]) -> dict[str, Artist]:
         leader = {"leader": Line2D([], [], **LEADER)} if self.has_leader else {}
