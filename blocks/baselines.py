@@ -1,4 +1,4 @@
-"""Standard forms of the two adaptive controllers that Aryankia and Selmic compare with, whose laws they omit."""
+"""Standard forms of the two baselines of Aryankia and Selmic, who do not give their laws."""
 
 import itertools
 from typing import Any

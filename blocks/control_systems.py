@@ -55,12 +55,9 @@ class SystemBlock(ContinuousBlock):
     def __init__(self, system: Any, **settings: Any) -> None:
         A, B, C, D = _matrices(system, self.title)
         dt = system.dt or 0
-        timing = {"clock": Every() if dt is True else dt} if dt else {}
-        super().__init__(
-            **{"A": A, "B": B, "C": C, "D": D if D.any() or not len(A) else None, "dt": dt}
-            | timing
-            | settings
-        )
+        timing: dict[str, Any] = {"clock": Every() if dt is True else dt} if dt else {}
+        matrices = {"A": A, "B": B, "C": C, "D": D if D.any() or not len(A) else None}
+        super().__init__(**timing | matrices | {"dt": dt} | settings)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -136,7 +136,16 @@ class FixedMode(SourceBlock):
     """One graph, all the time."""
 
     outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
-    index: int = option(0, "the mode", at_least=0)
+    index: int | None = option(None, "the mode, where there are several graphs", at_least=0)
+
+    def validate(self, duration: float) -> None:
+        count = len(getattr(self.outer("graph", None), "modes", ()))
+        if count > 1 and self.index is None:
+            raise ValueError(f"{count} graphs need switching=, such as blocks.ModeSchedule([0, 5])")
+        if count and self.observe() >= count:
+            raise ValueError(f"index must be below the number of graphs ({count}), got {self.index}")
+        if count > 1:
+            require_agreement_in([self.observe()], self)
 
     def observe(self) -> Array:
-        return self.index
+        return self.index or 0

@@ -47,7 +47,7 @@ class AffinePlant(PlantBlock):
         for name, value, shapes in (("f", f, [p.shape]), ("g", g, [p.shape, p.shape * 2])):
             if value.shape not in ((), *shapes):
                 raise ValueError(
-                    f"{name}(p, v) must have shape {' or '.join(map(str, shapes))}, but has shape {value.shape}"
+                    f"{name}(p, v) must have shape {' or '.join(map(str, shapes))}, not {value.shape}"
                 )
         return f + (g @ u if g.ndim == 2 else g * u) + w
 

@@ -8,7 +8,6 @@ from covey import blocks, shapes
 from covey.component import Component, Every
 from covey.diagram import Diagram
 from covey.diagrams.neural_rise import NeuralRise
-from covey.errors import ModelError
 from covey.graph import Graph, as_graph
 from covey.parameters import numbers
 
@@ -53,10 +52,6 @@ def formation(
     graph = (
         Graph(ADJACENCY, None if leader is None else PINNING) if graph is PAPER else as_graph(graph, "graph")
     )
-    if len(graph.modes) > 1 and switching is None:
-        raise ModelError(
-            f"graph: {len(graph.modes)} graphs need switching=, such as blocks.ModeSchedule([0, 5])"
-        )
     plant = blocks.TwoLinkArm() if plant is PAPER else plant
     if not (offsets is PAPER or offsets is None or isinstance(offsets, Component)):
         offsets = numbers(offsets, "offsets")

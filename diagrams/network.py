@@ -15,7 +15,7 @@ from covey.parameters import expression, option, outer, parameter
 INTERVAL = 0.01
 
 
-def _per_link(**bounds: float) -> Any:
+def _per_link(**bounds: Any) -> Any:
     def convert(value: Any, where: str) -> Any:
         if isinstance(value, dict) or sparse.issparse(value):
             raise ModelError(
@@ -51,9 +51,7 @@ class Network(Delaying):
     burst: Array = parameter(
         None, "the mean number of messages lost in a row; independent by default", ndim=0, at_least=1
     )
-    noise: Array = parameter(
-        None, "standard deviation: a number, one per state, or a row per agent", at_least=0
-    )
+    noise: Array = parameter(None, "standard deviation: a number, one per state or one per agent", at_least=0)
     quantum: Array = parameter(None, "the quantiser's step, shaped as `noise`", at_least=0)
     threshold: Array = parameter(
         None, "the change in its state at which an agent sends", per_agent=True, at_least=0

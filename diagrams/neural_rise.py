@@ -8,7 +8,6 @@ from covey.blocks.three_layer import as_weights
 from covey.component import Array
 from covey.diagram import Diagram
 from covey.diagrams.robust import wire_rise
-from covey.errors import unknown
 from covey.parameters import option, parameter
 from covey.subsystem import Subsystem
 
@@ -22,8 +21,7 @@ class NeuralRise(Subsystem):
     The network may be any block that gives `estimate` from some of `x`, `coupled`, `zeta` and
     `kappa`. With `network=None` this is RISE feedback with an adaptive gain.
 
-    `preset` names a set of values, which explicit arguments override. While an actuator's limit
-    cuts u, the integral is drawn back at the rate anti_windup·k2.
+    While an actuator's limit cuts u, the integral is drawn back at the rate anti_windup·k2.
     """
 
     inputs = {"coupled": COUPLED, "x": "the agents' states [p, v]", "shortfall": SHORTFALL}
@@ -41,13 +39,23 @@ class NeuralRise(Subsystem):
     )
     network: Any = option(blocks.ThreeLayerNetwork, "the block that estimates the dynamics, or None")
     anti_windup: Array = blocks.ConsensusPID.anti_windup
+    preset: str = option("paper", "a set of values, which explicit ones override", choices=PRESETS)
+    explicit: frozenset[str] = frozenset()
+    """The parameters that no preset changes."""
 
-    def __init__(self, *args: Any, preset: str = "paper", **kwargs: Any) -> None:
-        if preset not in PRESETS:
-            raise unknown("preset", preset, PRESETS, self.title)
-        by_position = list(self.declared)[: len(args)]
-        values = {name: value for name, value in PRESETS[preset].items() if name not in by_position}
-        super().__init__(*args, **values | kwargs)
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.explicit = frozenset([*list(self.declared)[: len(args)], *kwargs])
+        self._follow_preset()
+
+    def assign(self, name: str, value: Any, where: str = "") -> None:
+        super().assign(name, value, where)
+        self.explicit |= {name}
+        self._follow_preset()
+
+    def _follow_preset(self) -> None:
+        for name in set().union(*PRESETS.values()) - self.explicit:
+            super().assign(name, PRESETS[self.preset].get(name, self.declared[name].default))
 
     def build(self, bd: Diagram) -> None:
         bd.add("filter", blocks.FilteredError())

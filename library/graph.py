@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import csgraph
 
 from covey import edge_lists
 from covey.errors import ModelError
-from covey.links import Links
+from covey.graph_input import node_order, read_pinning, read_square, read_weights
+from covey.links import Links, inverse_row_sums
 from covey.parameters import numbers
 
 
@@ -24,13 +25,13 @@ class Graph:
     """
 
     def __init__(self, adjacency: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None) -> None:
-        given, labels = _square(adjacency, labels, "adjacency")
+        given, labels = read_square(adjacency, labels, "adjacency")
         self.size: int = given.shape[0]
         self.labels = tuple(range(1, self.size + 1) if labels is None else labels)
         if len(self.labels) != self.size or len(set(self.labels)) != self.size:
             raise ModelError(f"labels: expected {self.size} different ones, got {self.labels!r:.80}")
-        self._adjacency = self._read_edges(given)
-        self._pinning = self._read_pinning(pinning)
+        self._adjacency = read_weights(given, self.labels)
+        self._pinning = read_pinning(pinning, self.labels)
 
     @classmethod
     def from_edges(
@@ -55,16 +56,7 @@ class Graph:
 
         if not isinstance(graph, nx.Graph) or not len(graph):
             raise ModelError(f"expected a NetworkX graph with at least one node, got {graph!r:.60}")
-        nodes = list(graph if labels is None else labels)
-        if len(nodes) != len(graph) or set(nodes) != set(graph):
-            raise ModelError(f"labels: expected each node of the graph once, got {nodes!r:.80}")
-        shuffled = all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes)
-        by_position = not isinstance(pinning, dict) and not hasattr(pinning, "loc")
-        if labels is None and shuffled and by_position and np.unique(pinning).size > 1:
-            raise ModelError(
-                f"pinning: the nodes are in the order {nodes!r:.60}, so a list of weights is ambiguous. "
-                "Pass labels=sorted(graph) or labels=list(graph), or a dict {node: weight}"
-            )
+        nodes = node_order(graph, labels, pinning)
         if pinning is None:
             pinning = nx.get_node_attributes(graph, "pinning")
         return cls(nx.to_scipy_sparse_array(graph, nodes, dtype=float).T, pinning, nodes)
@@ -74,7 +66,7 @@ class Graph:
         cls, laplacian: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None
     ) -> Graph:
         """From L = diag(row sums) − adjacency, whose rows sum to zero."""
-        matrix, labels = _square(laplacian, labels, "laplacian")
+        matrix, labels = read_square(laplacian, labels, "laplacian")
         L = sparse.csr_array(matrix, dtype=float)
         adjacency = sparse.diags_array(L.diagonal()) - L
         if adjacency.min() < 0:
@@ -133,7 +125,7 @@ class Graph:
         )
 
     def to_networkx(self) -> Any:
-        """A DiGraph with an edge j → i where i hears j, and each agent's weight in the attribute "pinning"."""
+        """A DiGraph with an edge j → i where i hears j, and the node attribute "pinning"."""
         import networkx as nx
 
         graph = nx.from_scipy_sparse_array(self._adjacency.T, create_using=nx.DiGraph)
@@ -149,7 +141,7 @@ class Graph:
         pairs = zip(self.links.senders, self.links.receivers, strict=True)
         links = [(self.labels[j], self.labels[i]) for j, i in pairs] + [("leader", i) for i in self.labels]
         if not isinstance(values, dict):
-            matrix = _square(values, None, "per_link")[0]
+            matrix = read_square(values, None, "per_link")[0]
             if matrix.shape[0] != self.size:
                 raise ModelError(
                     f"per_link: expected a {self.size}×{self.size} matrix, got shape {matrix.shape}"
@@ -160,39 +152,9 @@ class Graph:
             raise ModelError(f"per_link: the graph has no link {link!r}, as (sender, receiver)")
         return numbers([values.get(link, default) for link in links], "per_link")
 
-    def _read_edges(self, matrix: Any) -> sparse.csr_array:
-        edges = sparse.coo_array(matrix, dtype=float)
-        for index in np.flatnonzero(~np.isfinite(edges.data) | (edges.data < 0)):
-            raise ModelError(
-                f"adjacency: agent {self.labels[edges.row[index]]!r} hears agent {self.labels[edges.col[index]]!r} "
-                f"with weight {edges.data[index]:g}; expected a finite weight of at least 0"
-            )
-        real = (edges.data > 0) & (edges.row != edges.col)  # hearing oneself cancels in the Laplacian
-        return sparse.csr_array((edges.data[real], (edges.row[real], edges.col[real])), shape=edges.shape)
-
-    def _read_pinning(self, pinning: Any) -> np.ndarray:
-        if isinstance(pinning, dict):
-            for label in pinning.keys() - set(self.labels):
-                raise ModelError(f"pinning: there is no agent {label!r}")
-            pinning = [pinning.get(label, 0.0) for label in self.labels]
-        elif hasattr(pinning, "loc") and set(pinning.index) == set(self.labels):
-            pinning = pinning.loc[list(self.labels)]
-        weights = numbers(np.zeros(self.size) if pinning is None else pinning, "pinning")
-        if weights.shape == (self.size, self.size) and not (weights - np.diag(weights.diagonal())).any():
-            weights = weights.diagonal()
-        if weights.size != self.size:
-            raise ModelError(
-                f"pinning: expected one weight for each of {self.size} agents, got shape {weights.shape}"
-            )
-        for index in np.flatnonzero(weights < 0):
-            raise ModelError(
-                f"pinning: agent {self.labels[index]!r} hears the leader with weight {weights.flat[index]:g}; "
-                "expected at least 0"
-            )
-        return weights.reshape(-1)
-
     def __repr__(self) -> str:
-        return f"Graph({self.size} agents, {self._adjacency.nnz} edges, {np.count_nonzero(self._pinning)} pinned)"
+        pinned = np.count_nonzero(self._pinning)
+        return f"Graph({self.size} agents, {self._adjacency.nnz} edges, {pinned} pinned)"
 
     @property
     def adjacency(self) -> sparse.csr_array:
@@ -228,7 +190,7 @@ class Graph:
 
     @cached_property
     def sources(self) -> tuple[Hashable, ...]:
-        """One agent of each group that hears nobody outside itself. Agreement without a leader needs just one."""
+        """One agent of each group that hears nobody outside itself. Leaderless agreement needs just one."""
         _, group = csgraph.connected_components(self._adjacency, connection="strong")
         receivers, senders = (group[agents] for agents in self._adjacency.nonzero())
         groups, firsts = np.unique(group, return_index=True)
@@ -238,7 +200,7 @@ class Graph:
     @cached_property
     def links(self) -> Links:
         """The arrays that equations use."""
-        q = np.ones(self.size) if self.unreached else _solve(self.H / len(self.modes), np.ones(self.size))
+        q = np.ones(self.size) if self.unreached else inverse_row_sums(self.H / len(self.modes))
         return Links.of([mode.adjacency for mode in self.modes], [mode.pinning for mode in self.modes], q)
 
 
@@ -271,30 +233,3 @@ def as_graph(value: Any, where: str) -> Graph:
     raise ModelError(
         f"{where}: expected covey.Graph(adjacency, pinning), or a list of them, got {type(value).__name__}"
     )
-
-
-def _solve(matrix: sparse.csr_array, rhs: np.ndarray) -> np.ndarray:
-    """Iteration is quick on well-knit graphs, whose factors would fill in; factors are small on the others."""
-    with np.errstate(all="ignore"):
-        x, _ = linalg.bicgstab(matrix, rhs, rtol=1e-13, maxiter=100)
-        return x if np.allclose(matrix @ x, rhs, rtol=1e-9, atol=0) else linalg.spsolve(matrix, rhs)
-
-
-def _square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> tuple[Any, Any]:
-    if hasattr(matrix, "nodes"):
-        raise ModelError(f"{where}: expected a matrix; read a NetworkX graph with Graph.from_networkx")
-    if hasattr(matrix, "columns"):
-        matrix, labels = _from_frame(matrix, labels)
-    given = matrix if sparse.issparse(matrix) else np.atleast_2d(numbers(matrix, where))
-    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
-        raise ModelError(f"{where}: expected a square matrix, got shape {given.shape}")
-    return given, labels
-
-
-def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Iterable[Hashable] | None]:
-    names = list(frame.index)
-    if names == list(range(len(names))):
-        return frame, labels
-    if set(frame.columns) == set(names):
-        frame = frame[names]
-    return frame, names if labels is None else labels

@@ -17,14 +17,14 @@ def polygon(agents: int, radius: float = 1.0, axes: int = 2) -> np.ndarray:
 
 
 def line(agents: int, spacing: Any = 1.0, axes: int = 2) -> np.ndarray:
-    """A file behind the leader: agent i, from 1, is at −i·spacing. That is along the first axis, or a vector."""
+    """A file behind the leader, at −i·spacing for i from 1: along the first axis, or along a vector."""
     step = parameter(ndim=1).clean(spacing, "spacing")
     places = -(indices(agents)[:, None] + 1) * step
     return places if len(step) > 1 else _in(axes, places)
 
 
 def grid(rows: int, columns: int, spacing: float = 1.0, axes: int = 2) -> np.ndarray:
-    """A grid centred on the leader, numbered row by row as `Graph.grid` is. A row runs along the first axis."""
+    """A grid around the leader, numbered row by row as `Graph.grid` is. Rows run along the first axis."""
     places = np.stack(np.meshgrid(indices(columns, "columns"), indices(rows, "rows")), axis=-1).reshape(-1, 2)
     return _in(axes, parameter(ndim=0).clean(spacing, "spacing") * (places - places.mean(axis=0)))
 

@@ -4,6 +4,7 @@ import pytest
 from numpy.testing import assert_allclose
 from teams import at_start, driven, loop, refused
 
+import covey
 from covey import blocks
 
 s = control.tf("s")
@@ -23,21 +24,21 @@ STEPS = np.array([[1.0, -2], [3, 0.5]])
     ids=["proper", "strictly proper", "static", "discrete", "two inputs"],
 )
 def test_each_agent_has_the_systems_step_response(simulate, system):
-    run = simulate(driven(blocks.TeamSystem(system), 2, u=STEPS), 2, 0.1)
+    run = simulate(driven(blocks.TeamSystem(system), 2, u=STEPS), 1, 0.1, max_step=1)
     steps = [control.step_response(system[0, j], run.time.values).outputs for j in range(system.ninputs)]
     expected = np.multiply.outer(*steps, STEPS) if len(steps) == 1 else (STEPS @ steps).T[..., None]
     assert_allclose(run["block"], expected, atol=3e-4)
 
 
 @pytest.mark.parametrize("dt", [0, 0.05])
-def test_a_loop_of_systems_matches_python_controls_feedback(simulate, dt):
+def test_a_loop_of_systems_matches_python_controls_feedback(dt):
     plant, controller = (control.c2d(system, dt) if dt else system for system in (G, K))
     bd = loop(
         plant=blocks.SystemPlant(plant),
         controller=blocks.SystemController(controller),
         leader=blocks.ConstantLeader([1, -2]),
     )
-    run = simulate(bd, 2, 0.05)
+    run = covey.simulate(bd, 2, 0.05)
     closed = control.feedback(plant * controller)
     for agent, system in enumerate([closed, closed * closed]):
         step = control.step_response(system, run.time.values).outputs

@@ -75,7 +75,9 @@ def test_explicit_arguments_override_a_preset(monkeypatch):
     monkeypatch.setitem(neural_rise.PRESETS, "other", {"k1": 1, "k2": 2, "k3": 3})
     controller = diagrams.NeuralRise(10, k2=20, preset="other")
     assert (controller.k1, controller.k2, controller.k3, controller.k4) == (10, 20, 3, 2)
-    refused("unknown preset 'papr'. Did you mean 'paper'", lambda: diagrams.NeuralRise(preset="papr"))
+    controller.preset = "paper"
+    assert (controller.k1, controller.k2, controller.k3) == (10, 20, 380)
+    refused("unknown choice 'papr'. Did you mean 'paper'", lambda: diagrams.NeuralRise(preset="papr"))
 
 
 @pytest.mark.parametrize(

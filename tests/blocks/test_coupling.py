@@ -32,9 +32,9 @@ def test_without_a_leader_the_team_meets_at_the_weighted_mean_of_its_starts():
     assert set(run) == {"p", "e", "u"}
 
 
-def test_a_schedule_switches_exactly_at_its_times(simulate):
+def test_a_schedule_switches_exactly_at_its_times():
     schedule = blocks.ModeSchedule([0, 0.137], repeat=0.5)
-    run = simulate(loop(graph=HALVES, switching=schedule, **FIRST_ORDER), 1.5, 0.1, rtol=1e-9)
+    run = covey.simulate(loop(graph=HALVES, switching=schedule, **FIRST_ORDER), 1.5, 0.1, rtol=1e-9)
     first, second = (graph.H.toarray() for graph in HALVES)
     cycle = expm(-second * 0.363) @ expm(-first * 0.137)
     assert_allclose(run["p"][-1, :, 0], np.linalg.matrix_power(cycle, 3) @ [1, 2, 6], atol=1e-7)
@@ -56,6 +56,7 @@ def test_an_agent_that_is_cut_off_can_be_studied():
         ("2 graphs need switching=", {"graph": HALVES}),
         (r"only the modes \[0\] occur", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [0, 0])}),
         ("number of graphs .2., got 2", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [1, 2])}),
+        ("index must be below", {"graph": HALVES, "switching": blocks.FixedMode(2)}),
         ("one mode for each of 2 times", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [0])}),
         ("start at 0 and increase", {"graph": HALVES, "switching": blocks.ModeSchedule([1, 2])}),
         ("later than the last time", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], repeat=1)}),

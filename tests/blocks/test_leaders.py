@@ -25,9 +25,9 @@ def test_each_leader_gives_as_many_rates_as_the_plant(order):
     assert_allclose(at_start(bd, *leaders)[1:], [x[: 2 * order] for _, x in leaders.values()])
 
 
-def test_a_plant_as_the_leader_follows_its_drive(simulate):
+def test_a_plant_as_the_leader_follows_its_drive():
     leader = blocks.PlantLeader(blocks.DoubleIntegrator(p0=1), drive=lambda t, x: t - x[0])
-    run = simulate(loop(leader=leader), 2, params={"leader.plant.v0": 1})
+    run = covey.simulate(loop(leader=leader), 2, params={"leader.plant.v0": 1})
     assert_allclose(run["leader_p"][:, 0], run.time + np.cos(run.time), atol=1e-5)
 
 
@@ -41,7 +41,7 @@ def test_a_team_tracks_growing_offsets_and_a_moving_leader_without_a_lag():
 def test_a_numpy_function_runs_once_it_has_a_velocity():
     refused("Write it with jax.numpy", lambda: loop(leader=blocks.FunctionLeader(np.sin)))
     with pytest.warns(covey.SlowEngineWarning, match="leader"):
-        run = covey.simulate(loop(leader=blocks.FunctionLeader(np.sin, np.cos)), 0.5)
+        run = covey.simulate(loop(leader=blocks.FunctionLeader(np.sin, np.cos)), 0.05, max_step=1)
     assert_allclose(run["leader_v"][:, 0], np.cos(run.time))
 
 

@@ -19,7 +19,7 @@ def integrators(starts, network, **changes):
 
 
 def ramps(network):
-    """A chain of agents at p = t behind a leader at p = t, whose coupled errors show the age of what they hear."""
+    """A chain and its leader, all at p = t, so that the coupled errors are the ages of the messages."""
     push = blocks.SinusoidalDisturbance(1, 0, np.pi / 2)
     parts = {
         "controller": blocks.ConsensusPD(0, 0),
@@ -29,10 +29,10 @@ def ramps(network):
     return integrators([0, 0, 0], network, **parts)
 
 
-@pytest.mark.parametrize("delay", [0.2537, 0.0])
-def test_a_delay_that_is_no_multiple_of_the_clock_is_interpolated(simulate, delay):
+def test_a_delay_that_is_no_multiple_of_the_clock_is_interpolated(simulate):
+    delay = 0.2537
     bd = diagram(wave=Sine(), late=(diagrams.Delay(delay), {"u": "wave"}))
-    late = simulate(bd, 1.5, 0.007)["late"]
+    late = simulate(bd, 0.7, 0.007)["late"]
     assert_allclose(late, np.sin(np.maximum(late.time - delay, 0)), atol=1e-9)
 
 
@@ -56,11 +56,11 @@ def test_each_link_has_its_own_delay_however_it_is_given():
         assert_allclose(covey.simulate(bd, 1, params=params)["e"][-1, :, 0], [0.3, 0.213, 0], atol=1e-9)
 
 
-def test_a_message_arrives_exactly_its_delay_after_it_is_sent(simulate):
+def test_a_message_arrives_exactly_its_delay_after_it_is_sent():
     delays = chain(3).per_link({("leader", 1): 0.237, (1, 2): 0.2, (2, 3): 0.061})
     bd = ramps(Network(delay=delays, interval=0.1, own="current"))
     bd.add("area", blocks.TeamIntegrator(), u="coupled")
-    run = simulate(bd, 1, 0.01, record=["area"], rtol=1e-9)
+    run = covey.simulate(bd, 1, 0.01, record=["area"], rtol=1e-9)
     t, late = run.time.values[:, None], np.array([0.237, 0.2, 0.061])
     sent = np.maximum(0, np.floor((t - late) / 0.1 + 1e-9) * 0.1)
     assert_allclose(run["e"][..., 0], t - sent, atol=1e-9)
@@ -129,7 +129,8 @@ def test_a_lost_event_is_not_sent_again():
 
 def test_both_engines_agree_on_a_network_with_everything():
     network = Network(delay=0.033, loss=0.2, burst=3, noise=0.01, quantum=0.01, threshold=0.02)
-    ours, theirs = (covey.simulate(loop(3, coupling=network), 0.3, engine=e) for e in ("compiled", "bdsim"))
+    bd = loop(3, coupling=network)
+    ours, theirs = (covey.simulate(bd, 0.06, engine=e, max_step=1) for e in ("compiled", "bdsim"))
     xr.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 

@@ -1,0 +1,80 @@
+"""A graph's matrices and labels, read from the forms in which users hold them."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from covey.errors import ModelError
+from covey.parameters import numbers
+
+Labels = tuple[Hashable, ...]
+
+
+def read_square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> tuple[Any, Any]:
+    if hasattr(matrix, "nodes"):
+        raise ModelError(f"{where}: expected a matrix; read a NetworkX graph with Graph.from_networkx")
+    if hasattr(matrix, "columns"):
+        matrix, labels = _from_frame(matrix, labels)
+    given = matrix if sparse.issparse(matrix) else np.atleast_2d(numbers(matrix, where))
+    if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
+        raise ModelError(f"{where}: expected a square matrix, got shape {given.shape}")
+    return given, labels
+
+
+def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Iterable[Hashable] | None]:
+    names = list(frame.index)
+    if names == list(range(len(names))):
+        return frame, labels
+    if set(frame.columns) == set(names):
+        frame = frame[names]
+    return frame, names if labels is None else labels
+
+
+def read_weights(matrix: Any, labels: Labels) -> sparse.csr_array:
+    edges = sparse.coo_array(matrix, dtype=float)
+    for index in np.flatnonzero(~np.isfinite(edges.data) | (edges.data < 0)):
+        raise ModelError(
+            f"adjacency: agent {labels[edges.row[index]]!r} hears agent {labels[edges.col[index]]!r} "
+            f"with weight {edges.data[index]:g}; expected a finite weight of at least 0"
+        )
+    real = (edges.data > 0) & (edges.row != edges.col)  # hearing oneself cancels in the Laplacian
+    return sparse.csr_array((edges.data[real], (edges.row[real], edges.col[real])), shape=edges.shape)
+
+
+def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
+    if isinstance(pinning, dict):
+        for label in pinning.keys() - set(labels):
+            raise ModelError(f"pinning: there is no agent {label!r}")
+        pinning = [pinning.get(label, 0.0) for label in labels]
+    elif hasattr(pinning, "loc") and set(pinning.index) == set(labels):
+        pinning = pinning.loc[list(labels)]
+    weights = numbers(np.zeros(len(labels)) if pinning is None else pinning, "pinning")
+    if weights.shape == (len(labels), len(labels)) and not (weights - np.diag(weights.diagonal())).any():
+        weights = weights.diagonal()
+    if weights.size != len(labels):
+        raise ModelError(
+            f"pinning: expected one weight for each of {len(labels)} agents, got shape {weights.shape}"
+        )
+    for index in np.flatnonzero(weights < 0):
+        raise ModelError(
+            f"pinning: agent {labels[index]!r} hears the leader with weight {weights.flat[index]:g}; "
+            "expected at least 0"
+        )
+    return weights.reshape(-1)
+
+
+def node_order(graph: Any, labels: Iterable[Hashable] | None, pinning: Any) -> list[Any]:
+    """The nodes of a NetworkX graph, in the order that the agents will have."""
+    nodes: list[Any] = list(graph if labels is None else labels)
+    if len(nodes) != len(graph) or set(nodes) != set(graph):
+        raise ModelError(f"labels: expected each node of the graph once, got {nodes!r:.80}")
+    shuffled = all(isinstance(node, int | np.integer) for node in nodes) and nodes != sorted(nodes)
+    by_position = not isinstance(pinning, dict) and not hasattr(pinning, "loc")
+    if labels is None and shuffled and by_position and np.unique(pinning).size > 1:
+        raise ModelError(
+            f"pinning: the nodes are in the order {nodes!r:.60}, so a list of weights is ambiguous. "
+            "Pass labels=sorted(graph) or labels=list(graph), or a dict {node: weight}"
+        )
+    return nodes
