@@ -72,6 +72,9 @@ def _adapted(block: bdsim.Block) -> dict[str, Callable[..., Any]]:
     if isinstance(block, blocks.Mux):  # it drops NumPy's integers and booleans without a word
         output = block.output
         return {"output": lambda t, u, x: output(t, [_as_float(value) for value in u], x)}
+    if type(block) is blocks.Sum:  # NumPy adds its booleans as a logical or, unlike Python's
+        output = block.output
+        return {"output": lambda t, u, x: output(t, [_as_count(value) for value in u], x)}
     if isinstance(block, WATCH_THRESHOLDS):  # their crossing detectors crash on a matrix
         start = block.start
         return {"start": lambda simstate: np.ndim(block.inport_value(0)) > 1 or start(simstate)}
@@ -91,6 +94,10 @@ def _for_bdsim(value: Any) -> Any:
     if isinstance(value, jax.Array):
         return np.array(value) if value.ndim else value.item()
     return value
+
+
+def _as_count(value: Any) -> Any:
+    return value * 1.0 if getattr(value, "dtype", None) == np.bool_ else value
 
 
 def _as_float(value: Any) -> Any:

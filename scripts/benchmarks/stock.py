@@ -15,7 +15,7 @@ import bdsim
 import numpy as np
 from pathsim import Connection, Simulation
 from pathsim.blocks import Scope
-from pathsim.solvers import RK4
+from pathsim.solvers import RK4, SSPRK22, SSPRK33
 from stock_diagrams import CASES, DT, Case
 from timing import Row, best_time
 
@@ -34,17 +34,17 @@ def in_bdsim(case: Case, sim: bdsim.BDSim, bd: Any, y: Any, rtol: float) -> np.n
     return on_grid(case, out.t, out.y)
 
 
-def in_pathsim(case: Case, step: float) -> np.ndarray:
+def in_pathsim(case: Case, solver: type) -> np.ndarray:
     """With fixed steps, as it has no dense output and must stop at each sample anyway."""
     (blocks, wires), scope = case.pathsim(), Scope()
-    Simulation([*blocks, scope], [*wires, Connection(blocks[-1], scope)], dt=step, Solver=RK4, log=False).run(
+    Simulation([*blocks, scope], [*wires, Connection(blocks[-1], scope)], dt=DT, Solver=solver, log=False).run(
         case.T
     )
     return on_grid(case, *scope.read())
 
 
 def timed_peer(
-    run: Callable[[float], np.ndarray], settings: Iterable[float], exact: np.ndarray, allowed: float
+    run: Callable[[Any], np.ndarray], settings: Iterable[Any], exact: np.ndarray, allowed: float
 ) -> tuple[float, float]:
     """The time and the error of the first setting that is accurate enough."""
     for setting in settings:
@@ -68,7 +68,7 @@ def rows_of(case: Case, sim: bdsim.BDSim) -> Iterator[Row]:
 
     peers = {
         "bdsim": (partial(in_bdsim, case, sim, bd, y), TOLERANCES),
-        "PathSim": (partial(in_pathsim, case), DT / 2 ** np.arange(4)),
+        "PathSim": (partial(in_pathsim, case), (SSPRK22, SSPRK33, RK4)),
     } | ({"python-control": (case.control, TOLERANCES)} if case.control else {})
     work = f"{case.name}, {case.T:g} s"
     for peer, (run, settings) in peers.items():

@@ -214,6 +214,13 @@ def test_a_function_in_jax_feeds_bdsims_blocks_as_an_array():
     assert_allclose(run["y"], np.c_[3 * TIMES, 3 * TIMES, -np.ones(5)])
 
 
+def test_comparisons_add_up_as_numbers(simulate):
+    bd = blockdiagram()
+    positive = fed(bd.FUNCTION(lambda x: x > 0), bd.CONSTANT([1, -1]))
+    fed(bd.SUM("++", name="y"), positive, positive)
+    assert_array_equal(simulate(bd, T=1, dt=1)["y"][-1], [2, 0])
+
+
 class InNumPy(Decay):
     def derivative(self, y):
         return -np.multiply(2, y)
