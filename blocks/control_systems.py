@@ -56,8 +56,8 @@ class SystemBlock(ContinuousBlock):
         A, B, C, D = _matrices(system, self.title)
         dt = system.dt or 0
         timing: dict[str, Any] = {"clock": Every() if dt is True else dt} if dt else {}
-        matrices = {"A": A, "B": B, "C": C, "D": D if D.any() or not len(A) else None}
-        super().__init__(**timing | matrices | {"dt": dt} | settings)
+        matrices: dict[str, Any] = {"A": A, "B": B, "C": C, "D": D if D.any() or not len(A) else None}
+        super().__init__(dt=dt, **timing | matrices | settings)
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -45,7 +45,7 @@ def require_agreement_in(modes: Iterable[int], block: Component) -> None:
     allowed = getattr(coupling, "allow_unreached", block.outer("allow_unreached", coupling is None))
     if graph is not None and not allowed:
         modes = sorted(set(map(int, modes)))
-        visited = SwitchingGraph([graph.modes[mode] for mode in modes])
+        visited = graph if len(modes) == len(graph.modes) else SwitchingGraph([graph.modes[m] for m in modes])
         when = f", not even over time, as only the modes {modes} occur"
         _require_agreement(visited, block.outer("leaderless", False), when)
 

@@ -10,6 +10,7 @@ from covey.diagram import Diagram
 from covey.diagrams.neural_rise import NeuralRise
 from covey.graph import Graph, as_graph
 from covey.parameters import numbers
+from covey.plant import AgentsBlock
 
 PAPER: Any = "the paper's"
 ADJACENCY = [[0, 0, 0, 0, 1], [1, 0, 0, 0, 0], [1, 1, 0, 0, 0], [0, 0, 1, 0, 1], [0, 0, 1, 0, 0]]
@@ -38,9 +39,10 @@ def formation(
         graph: who hears whom, or a list with one graph per mode.
         offsets: each agent's place relative to the leader: one row per agent, a block with the output
             `offsets`, or None for no offsets. A regular polygon by default.
-        plant: a block with the input `u`, perhaps `w`, and the output `x`.
-        controller: a block that gives `u` from any of `x`, `error`, `coupled`, `mode` and `shortfall`.
-        leader: a block with the output `x`, or None for a team that agrees among itself.
+        plant: a block with the input `u`, perhaps `w`, and the output `x`, or a python-control system.
+        controller: a block that gives `u` from any of `x`, `error`, `coupled`, `mode` and `shortfall`,
+            or a python-control system.
+        leader: a block with the output `x`, a plant, or None for a team that agrees among itself.
         disturbance: a block with the output `w`, or None.
         actuator: a block between the controller and the plant.
         coupling: the block that gives `coupled`, such as a `Network`. By default it is exactly H·error.
@@ -53,6 +55,8 @@ def formation(
         Graph(ADJACENCY, None if leader is None else PINNING) if graph is PAPER else as_graph(graph, "graph")
     )
     plant = blocks.TwoLinkArm() if plant is PAPER else plant
+    plant = blocks.SystemPlant(plant) if _is_system(plant) else plant
+    controller = blocks.SystemController(controller) if _is_system(controller) else controller
     if not (offsets is PAPER or offsets is None or isinstance(offsets, Component)):
         offsets = numbers(offsets, "offsets")
     axes = _axes(graph.size, plant, offsets, leader)
@@ -73,7 +77,7 @@ def formation(
         offsets = blocks.FixedOffsets()
     leader = blocks.VanDerPolLeader(per_axis(0.2, 0.3), per_axis(1, -1)) if leader is PAPER else leader
     if leader is not None:
-        bd.add("leader", leader)
+        bd.add("leader", blocks.PlantLeader(leader) if isinstance(leader, AgentsBlock) else leader)
         bd.offer(leader="leader.x")
     bd.add("shape", offsets)
     bd.add("errors", blocks.FormationError())
@@ -110,6 +114,11 @@ def formation(
         bd.expose("mode", "mode", (), description="which graph is in force, from 0", dtype=int)
     bd.expose("u", applied, ("agent", "axis"), unit="{u}")
     return bd
+
+
+def _is_system(value: Any) -> bool:
+    """Whether it is one of python-control's, found without the wait for importing that."""
+    return hasattr(type(value), "dcgain")
 
 
 def _axes(agents: int, plant: Any, offsets: Any, leader: Any) -> int:

@@ -34,8 +34,8 @@ def test_each_agent_has_the_systems_step_response(simulate, system):
 def test_a_loop_of_systems_matches_python_controls_feedback(dt):
     plant, controller = (control.c2d(system, dt) if dt else system for system in (G, K))
     bd = loop(
-        plant=blocks.SystemPlant(plant),
-        controller=blocks.SystemController(controller),
+        plant=plant,
+        controller=controller,
         leader=blocks.ConstantLeader([1, -2]),
     )
     run = covey.simulate(bd, 2, 0.05)

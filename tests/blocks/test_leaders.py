@@ -31,6 +31,10 @@ def test_a_plant_as_the_leader_follows_its_drive():
     assert_allclose(run["leader_p"][:, 0], run.time + np.cos(run.time), atol=1e-5)
 
 
+def test_a_bare_plant_can_lead():
+    assert_allclose(at_start(loop(leader=blocks.DoubleIntegrator(3, 4)), "leader.x")[1], [3, 4])
+
+
 def test_a_team_tracks_growing_offsets_and_a_moving_leader_without_a_lag():
     offsets = blocks.MovingOffsets(lambda t: jnp.array([1, -2]) * (1 + t))
     run = covey.simulate(loop(offsets=offsets, leader=blocks.ConstantLeader(v=3)), 20)
