@@ -1,6 +1,6 @@
 """Several controllers on one diagram."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -71,7 +71,7 @@ def compare(
         T: the duration in seconds.
         dt: the time between samples.
         path: the place of the block that they replace; it need not be a controller.
-        metrics: the columns, each a function of a run. By default, error and effort.
+        metrics: the columns, each a function of one run. By default, error and effort.
         seeds: run each controller with all of these, and give medians and spread.
         options: for `covey.simulate`, or with seeds for `covey.sweep`.
     """
@@ -130,9 +130,7 @@ def _usual_metrics(run: xr.Dataset) -> dict[str, Metric]:
         }
 
     def rms(name: str) -> Metric:
-        return lambda run: (
-            (run[name] ** 2).mean(set(run[name].dims) - {"seed"}) ** 0.5 if name in run else None
-        )
+        return lambda run: (run[name] ** 2).mean() ** 0.5 if name in run else None
 
     return {f"RMS {name}": rms(str(name)) for name in run if "time" in run[name].dims}
 
@@ -141,23 +139,27 @@ def _status(run: xr.Dataset) -> xr.DataArray:
     return run.get("status", xr.DataArray("ok"))
 
 
-def _row(run: xr.Dataset, metrics: Mapping[str, Metric]) -> dict[str, Any]:
+def _row(runs: xr.Dataset, metrics: Mapping[str, Metric]) -> dict[str, Any]:
+    """Each column's value in each run, and NaN in those that failed."""
+    status, row = _status(runs), dict[str, np.ndarray]()
+    for index in map(tuple, np.argwhere(status.values == "ok")):
+        run = runs.isel(dict(zip(status.dims, index, strict=True)))
+        for name, metric in metrics.items():
+            for column, value in _entries(name, metric(run)):
+                row.setdefault(column, np.full(status.shape, np.nan))[index] = value
+    return {column: values[()] for column, values in row.items()}
+
+
+def _entries(name: str, result: Any) -> Iterator[tuple[str, float]]:
     """A metric with several entries, such as one per state, gets a column for each."""
-    status = _status(run)
-    row: dict[str, Any] = {}
-    for name, metric in metrics.items():
-        value = metric(run)
-        if not isinstance(value, xr.DataArray):
-            row[name] = value
-            continue
-        if "time" in value.dims:
-            raise ModelError(
-                f"metric {name!r}: expected a number per run, got one per sample; reduce it over time"
-            )
-        value = value.where(status == "ok")
-        dims = [dim for dim in value.dims if dim not in status.dims]
-        for index in np.ndindex(*(value.sizes[dim] for dim in dims)):
-            place = dict(zip(dims, index, strict=True))
-            marks = [f"{d} {value[d].values[i] if d in value.coords else i + 1}" for d, i in place.items()]
-            row[", ".join([name, *marks])] = value.isel(place).values[()]
-    return row
+    if result is None:
+        return
+    value = result if isinstance(result, xr.DataArray) else xr.DataArray(np.asarray(result))
+    if "time" in value.dims or value.dtype.kind not in "biuf":
+        raise ModelError(
+            f"metric {name!r}: expected numbers that sum up a run, without time, got {result!r:.60}"
+        )
+    for index in np.ndindex(*value.shape):
+        places = zip(value.dims, index, strict=True)
+        marks = [f"{dim} {value[dim].values[i] if dim in value.coords else i + 1}" for dim, i in places]
+        yield ", ".join([name, *marks]), value.values[index]

@@ -18,28 +18,10 @@ from covey.tables import spreadsheet_text
 
 FORMAT = 1
 PACKAGES = ("covey", "bdsim", "diffrax", "jax", "numpy", "scipy", "xarray")
-MATLAB_KEYWORDS = [
-    "break",
-    "case",
-    "catch",
-    "classdef",
-    "continue",
-    "else",
-    "elseif",
-    "end",
-    "for",
-    "function",
-    "global",
-    "if",
-    "otherwise",
-    "parfor",
-    "persistent",
-    "return",
-    "spmd",
-    "switch",
-    "try",
-    "while",
-]
+MATLAB_KEYWORD = re.compile(
+    "break|case|catch|classdef|continue|else|elseif|end|for|function|global|if|otherwise|parfor|persistent|"
+    "return|spmd|switch|try|while"
+)
 
 
 def as_run(run: Any) -> xr.Dataset:
@@ -127,7 +109,7 @@ def _write_mat(run: xr.Dataset, path: Path) -> None:
 def _identifier(name: str, taken: Iterable[str]) -> str:
     """A name that MATLAB can load, and that is still free."""
     word = re.sub(r"\W", "_", name, flags=re.ASCII)[:56]
-    word = word if word[:1].isalpha() and word not in MATLAB_KEYWORDS else f"x{word}"
+    word = word if word[:1].isalpha() and not MATLAB_KEYWORD.fullmatch(word) else f"x{word}"
     used = set(taken)
     return next(
         free for free in (word, *(f"{word}_{n}" for n in range(2, len(used) + 2))) if free not in used
@@ -140,12 +122,13 @@ def _write_csv(run: xr.Dataset, path: Path) -> None:
     rows = max(timed, key=len, default=None) or run.get("status", next(iter(run.values()))).dims
     sizes = {dim: run.sizes[dim] for dim in rows}
     heads, columns = [], []
-    for data in [*(run[dim] for dim in sizes), *run.values()]:
+    labels = [coord for name, coord in run.coords.items() if name not in run.dims]  # such as paired values
+    for data in [*(run[dim] for dim in sizes), *labels, *run.values()]:
         inner = {dim: size for dim, size in data.sizes.items() if dim not in sizes}
         marks = [[f"{dim}={label}" for label in data[dim].values] for dim in inner]
         unit = f" ({data.attrs['units']})" if data.attrs.get("units") else ""
         for index in np.ndindex(*inner.values()):
-            entry = " ".join(labels[i] for labels, i in zip(marks, index, strict=True))
+            entry = " ".join(texts[i] for texts, i in zip(marks, index, strict=True))
             heads.append(spreadsheet_text(f"{data.name}{f'[{entry}]' if entry else ''}{unit}"))
         variable = data.variable
         if data.dtype.kind in "UO":

@@ -12,15 +12,22 @@ import numpy as np
 from covey.files import PathLike, suffix_of, writing
 
 SPREAD = (0.1, 0.9)
+
+
+def _greek(letter: str) -> str:
+    name = unicodedata.name(letter).split()[-1].replace("LAMDA", "LAMBDA")
+    return f"$\\{name.lower() if letter.islower() else name.title()}$"
+
+
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", '"': r"\texttt{\char34}"}
-    | {"[": "{[}", "]": "{]}", "*": "{*}", "−": "$-$", "‖": r"$\|$"}  # a row must not start with [ or *
-    | {
-        letter: f"$\\{unicodedata.name(letter).split()[-1].lower().replace('lamda', 'lambda')}$"
-        for letter in "αβγδεζηθικλμνξπρστυφχψω"  # pdfLaTeX has Greek only as mathematics
-    }
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}  # after \\ these would be read as its argument
+    # pdfLaTeX has the rest only as mathematics.
+    | {"−": "$-$", "‖": r"$\|$", "≤": r"$\le$", "≥": r"$\ge$", "∞": r"$\infty$"}
+    | {digit: f"$_{number}$" for number, digit in enumerate("₀₁₂₃₄₅₆₇₈₉")}
+    | {letter: _greek(letter) for letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"}
 )
 
 

@@ -136,5 +136,11 @@ def test_csv_of_a_sweep_of_metrics(tmp_path):
     runs = xr.Dataset(
         {"cost": (("k", "seed"), [[1.0, 2], [3, 4]]), "status": (("k", "seed"), [["ok"] * 2] * 2)}
     )
-    covey.export(runs.assign_coords(k=[5, 6]), tmp_path / "runs.csv")
-    assert rows_of(tmp_path / "runs.csv")[2] == {"k": "6", "seed": "0", "cost": "3.0", "status": "ok"}
+    covey.export(runs.assign_coords(k=[5, 6], m=("k", [7, 8])), tmp_path / "runs.csv")
+    assert rows_of(tmp_path / "runs.csv")[2] == {
+        "k": "6",
+        "seed": "0",
+        "m": "8",
+        "cost": "3.0",
+        "status": "ok",
+    }

@@ -52,7 +52,7 @@ def test_names_stay_text_in_markdown_and_csv(tmp_path):
 def test_compare_gives_each_blocks_metrics_and_survives_one_that_diverges(seeds):
     bd = diagram(decay=Decay(rate=5))
     rates = {"slow": Decay(1), "unstable": Decay(-2000), "fast": Decay(2)}
-    last = {"end": lambda run: run["decay"].isel(time=-1)}
+    last = {"end": lambda run: run["decay"].values[-1]}
     found = covey.compare(bd, rates, T=1, path="decay", metrics=last, seeds=seeds)
     ends = [np.mean(row["end"]) for row in found.rows.values()]
     assert_allclose(ends, [np.exp(-1), np.nan, np.exp(-2)], rtol=1e-4)
