@@ -11,7 +11,11 @@ from covey.diagrams.robust import wire_rise
 from covey.parameters import option, parameter
 from covey.subsystem import Subsystem
 
-PRESETS: dict[str, dict[str, Any]] = {"paper": {}}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": {},
+    # From scripts/examples/tune_neural_rise.py, for the paper's arms.
+    "tuned": {"k1": 1.27, "k2": 100, "k3": 3270, "alpha": 8000, "dead_zone": 1e-5},
+}
 """What each preset changes in the paper's values, which are the defaults."""
 
 

@@ -13,9 +13,11 @@ from covey.component import Component, Port, as_clock, seconds
 from covey.engine.netlist import Netlist, Node
 from covey.errors import ModelError, unknown
 from covey.graph import as_graph
+from covey.inventory import inventory
 from covey.modifiers import descend, modify, owner, remember, unattached
 from covey.parameters import Configurable, Parameter, option, outer, parameter
 from covey.runtime import FactoryDiagram
+from covey.tables import Table
 from covey.wiring import End, Same, Wiring, ports
 
 
@@ -172,6 +174,10 @@ class Diagram(Configurable, FactoryDiagram):
 
     def __repr__(self) -> str:
         return f"Diagram({', '.join(self.wiring.parts)})"
+
+    def table(self) -> Table:
+        """Every parameter with its value, and every state with its start, by dotted path."""
+        return inventory(self)
 
     def draw(self, path: Any = None, **options: Any) -> Any:
         """Draw the diagram as SVG, PNG or PDF. `covey.drawing.draw` lists the options."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from covey.component import Array
 from covey.engine.krylov import Krylov
-from covey.engine.linear import Dense
+from covey.engine.linear import Dense, finite
 from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State
 
@@ -60,6 +60,16 @@ class Workspace(NamedTuple):
     """At the end of the last step. They only enter the matrix, so they need not be exact."""
 
 
+class Stages(NamedTuple):
+    rates: State
+    """For each part of the state, its rate at each stage."""
+    slow_outputs: Arrays
+    first: Array
+    """The stiff rate at the start of the step."""
+    broken: Array
+    """Where a stiff rate was not finite. The solve would spread it, and hide which block is at fault."""
+
+
 class Rosenbrock:
     order = 3.0
 
@@ -96,34 +106,33 @@ class Rosenbrock:
         def advanced(weights: Array, stages: State) -> State:
             return [part + _combine(h * weights, k) for part, k in zip(y, stages, strict=True)]
 
-        def stage(i: Array, state: tuple[State, Arrays, Array]) -> tuple[State, Arrays, Array]:
-            stages, _, rate0 = state
+        def stage(i: Array, done: Stages) -> Stages:
             alpha, gammas, last = jnp.asarray(ALPHA)[i], jnp.asarray(GAMMAS)[i] / GAMMA, jnp.maximum(i - 1, 0)
             # Each stage builds on the first and the last alone. Masks keep out what older steps left behind.
             by_first, by_last = h * alpha[0] * (i > 1), h * alpha[last]
             moved = [
                 jnp.where(i > 0, part + by_first * k[0] + by_last * k[last], part)
-                for part, k in zip(y, stages, strict=True)
+                for part, k in zip(y, done.rates, strict=True)
             ]
             rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), moved, memory)
-            known = jnp.where(jnp.arange(len(B))[:, None] < i, stages[0], 0.0)
+            known = jnp.where(jnp.arange(len(B))[:, None] < i, done.rates[0], 0.0)
             # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
             # their difference from the first, which is small and so spares an iterative solver half its work.
             s, share = _combine(gammas[:-1], known), gammas.sum()
-            rest = jnp.where(i > 0, s - share * rate0, h * GAMMA * drift)
-            stiff = solve(rates[0] + rest) + share * known[0] - s
+            rhs = rates[0] + jnp.where(i > 0, s - share * done.first, h * GAMMA * drift)
+            stiff = solve(finite(rhs)) + share * known[0] - s
             write = jax.lax.dynamic_update_index_in_dim
-            stages = [write(k, rate, i, 0) for k, rate in zip(stages, [stiff, *rates[1:]], strict=True)]
-            return stages, slow_outputs, jnp.where(i > 0, rate0, rates[0])
+            written = [write(k, rate, i, 0) for k, rate in zip(done.rates, [stiff, *rates[1:]], strict=True)]
+            first = jnp.where(i > 0, done.first, rates[0])
+            return Stages(written, slow_outputs, first, done.broken | ~jnp.isfinite(rhs))
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
-        stages, slow_outputs, rate0 = jax.lax.fori_loop(
-            0, len(B), stage, (scratch, workspace.slow_outputs, y[0])
-        )
+        none = Stages(scratch, workspace.slow_outputs, y[0], jnp.zeros(y[0].shape, bool))
+        stages, slow_outputs, rate0, broken = jax.lax.fori_loop(0, len(B), stage, none)
         y1 = advanced(B, stages)
         error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
         defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance)
-        error[0] = jnp.maximum(jnp.abs(error[0]), jnp.abs(defect))
+        error[0] = jnp.where(broken, jnp.inf, jnp.maximum(jnp.abs(error[0]), jnp.abs(defect)))
 
         def at(time: Array) -> State:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
