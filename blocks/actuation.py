@@ -23,7 +23,7 @@ class Saturation(FunctionBlock):
     def validate(self, duration: float) -> None:
         if np.any(self._floor > self.limit):
             raise ValueError(
-                f"limit must not lie below the smallest output, got {self.limit.ravel()} and {self._floor.ravel()}"
+                f"limit must not lie below lower, got {self.limit.ravel()} and {self._floor.ravel()}"
             )
 
     def observe(self, u: Array) -> Array:

@@ -50,7 +50,8 @@ class ExpectedCost(PredictorBlock):
         size = (self.agents or 1) * len(getattr(self.plant, "A", ()))
         if size > LARGEST_TEAM:
             raise ValueError(
-                f"it takes teams of up to {LARGEST_TEAM} states, but this has {size}; use blocks.RolloutCost()"
+                f"it takes teams of up to {LARGEST_TEAM} states, but this has {size}; "
+                "predict with blocks.RolloutCost()"
             )
 
     def initial(self, inputs: list[Array], key: Array) -> tuple[Array, Array]:

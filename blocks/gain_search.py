@@ -123,7 +123,7 @@ class LogTargets(SampledBlock):
 
 
 class Shortlist(SampledBlock):
-    """The `size` gains of the pool with the least scores. Without scores they are its first, so random ones."""
+    """The `size` gains of the pool with the least scores. Without scores, its first: random ones."""
 
     inputs = {"pool": "gains", "scores": Port("the network's value for each", default=0.0), "search": SEARCH}
     outputs = {"proposals": "the gains to verify"}
@@ -147,7 +147,7 @@ class Shortlist(SampledBlock):
 
 
 class Selection(SampledBlock):
-    """K = the gain of least predicted cost. The stored one stays without a search, or if every cost overflows."""
+    """K = the gain of least predicted cost. The stored one stays between searches, or if all overflow."""
 
     inputs = {
         "stored": "the gain in force until now",

@@ -39,7 +39,8 @@ class GridSearch(SearchBlock):
     def initial(self, K: Array) -> tuple[Array, Array]:
         if K.size > MOST_ENTRIES:
             raise ValueError(
-                f"its grid takes gains of up to {MOST_ENTRIES} entries, but K has {K.size}; use the default preset"
+                f"its grid takes gains of up to {MOST_ENTRIES} entries, but K has {K.size}; "
+                "use the default preset"
             )
         return np.zeros((self.capacity, K.size + 1)), 0.0
 

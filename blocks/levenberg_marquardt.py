@@ -34,7 +34,7 @@ def _solve(matrix: Array, rhs: Array) -> Array:
 def least_squares(
     residuals: Callable[[Array], Array], jacobian: Callable[[Array], Array], weights: Array, epochs: int
 ) -> Array:
-    """The weights after at most `epochs` steps, each of which lowers Σ residuals². A failed fit changes nothing."""
+    """The weights after at most `epochs` steps. Each lowers the loss, so a failed fit changes nothing."""
 
     def epoch(carry: tuple[int, Fit]) -> tuple[int, Fit]:
         count, fit = carry

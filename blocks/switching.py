@@ -48,7 +48,8 @@ class ModeBlock(SampledBlock):
         for index in np.flatnonzero((modes % 1 != 0) | (modes < 0) | (modes >= count)):
             place = f" at index {index}" if modes.ndim else ""
             raise ValueError(
-                f"{name} must count from 0 to {count - 1:g} in whole numbers, got {modes.flat[index]:g}{place}"
+                f"{name} must count from 0 to {count - 1:g} in whole numbers, "
+                f"got {modes.flat[index]:g}{place}"
             )
 
 
