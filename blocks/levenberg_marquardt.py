@@ -18,11 +18,9 @@ INLINE = 32  # larger systems go to LAPACK, which keeps the loop from being one 
 class Fit(NamedTuple):
     weights: Array
     residuals: Array
+    loss: Array
+    """Summed once: two compiled sums may differ in the last bit, which would pass for progress."""
     damping: Array
-
-    @property
-    def loss(self) -> Array:
-        return (self.residuals**2).sum()
 
 
 def _solve(matrix: Array, rhs: Array) -> Array:
@@ -36,6 +34,10 @@ def least_squares(
 ) -> Array:
     """The weights after at most `epochs` steps. Each lowers the loss, so a failed fit changes nothing."""
 
+    def fit_at(weights: Array, damping: Array) -> Fit:
+        misses = residuals(weights)
+        return Fit(weights, misses, (misses**2).sum(), damping)
+
     def epoch(carry: tuple[int, Fit]) -> tuple[int, Fit]:
         count, fit = carry
         J = jacobian(fit.weights)
@@ -44,8 +46,7 @@ def least_squares(
 
         def attempt(failed: Fit) -> Fit:
             step = _solve(gram + failed.damping * np.eye(len(gram)), rhs)
-            weights = fit.weights - (step @ J if dual else step)
-            return Fit(weights, residuals(weights), 10 * failed.damping)
+            return fit_at(fit.weights - (step @ J if dual else step), 10 * failed.damping)
 
         trial = jax.lax.while_loop(
             lambda trial: ~(trial.loss < fit.loss) & (trial.damping <= MOST_DAMPING), attempt, fit
@@ -57,5 +58,4 @@ def least_squares(
     def unfinished(carry: tuple[int, Fit]) -> Array:
         return (carry[0] < epochs) & (carry[1].loss > CLOSE_ENOUGH) & (carry[1].damping <= MOST_DAMPING)
 
-    start = Fit(weights, residuals(weights), jnp.asarray(FIRST_DAMPING))
-    return jax.lax.while_loop(unfinished, epoch, (0, start))[1].weights
+    return jax.lax.while_loop(unfinished, epoch, (0, fit_at(weights, jnp.asarray(FIRST_DAMPING))))[1].weights

@@ -109,6 +109,13 @@ def test_whole_runs_on_bdsims_engine_score_like_compiled_ones():
         assert abs(theirs[name] - ours.mean()) <= 3 * ours.std() + 1e-12, name
 
 
+def test_every_search_trains_the_network():
+    weights = covey.simulate(example(), T=2, dt=0.05, signals=["controller.network.weights"]).to_dataarray()[
+        0
+    ]
+    assert np.diff(weights, axis=0).any(axis=1).all()
+
+
 def test_the_gain_changes_only_in_a_search_and_searches_stop_below_lambda():
     signals = ["K", "u", "x", "mode", "controller.monitor.J", SEARCH]
     run = covey.simulate(example(), T=25, signals=signals)
