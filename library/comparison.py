@@ -162,4 +162,4 @@ def _entries(name: str, result: Any) -> Iterator[tuple[str, float]]:
     for index in np.ndindex(*value.shape):
         places = zip(value.dims, index, strict=True)
         marks = [f"{dim} {value[dim].values[i] if dim in value.coords else i + 1}" for dim, i in places]
-        yield ", ".join([name, *marks]), value.values[index]
+        yield ", ".join([name, *marks]), float(value.values[index])
