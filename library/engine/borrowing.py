@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import bdsim
@@ -63,42 +64,45 @@ class Loan:
 
 
 def _adapted(block: bdsim.Block) -> dict[str, Callable[..., Any]]:
-    """Methods to use in place of a block's own."""
-    if isinstance(
-        block, blocks.Function
-    ):  # to bdsim a JAX array is no array: GAIN would not multiply it as one
-        output = block.output
-        return {"output": lambda *args: [_for_bdsim(value) for value in output(*args)]}
-    if isinstance(block, blocks.Mux):  # it drops NumPy's integers and booleans without a word
-        output = block.output
-        return {"output": lambda t, u, x: output(t, [_as_float(value) for value in u], x)}
-    if type(block) is blocks.Sum:  # NumPy adds its booleans as a logical or, unlike Python's
-        output = block.output
-        return {"output": lambda t, u, x: output(t, [_as_count(value) for value in u], x)}
-    if isinstance(block, WATCH_THRESHOLDS):  # their crossing detectors crash on a matrix
-        start = block.start
-        return {"start": lambda simstate: np.ndim(block.inport_value(0)) > 1 or start(simstate)}
-    if isinstance(block, blocks.Integrator):  # as do those of its limits, though it flattens a matrix
-        declare = block.declare_crossing
-
-        def flattening(simstate: Any, detector: Callable[..., float], *details: Any) -> None:
-            declare(simstate, lambda x, u, first: detector(x, list(map(np.ravel, u)), first), *details)
-
-        return {"declare_crossing": flattening}
+    """Methods to use in place of a block's own. As partials, they follow the block into a deep copy."""
+    if isinstance(block, blocks.Function):
+        return {"output": partial(_without_jax_arrays, block.output)}
+    if type(block) in (blocks.Mux, blocks.Sum):
+        return {"output": partial(_on_plain_numbers, block.output)}
+    if isinstance(block, WATCH_THRESHOLDS):
+        return {"start": partial(_unless_matrix, block, block.start)}
+    if isinstance(block, blocks.Integrator):
+        return {"declare_crossing": partial(_on_flat_inputs, block.declare_crossing)}
     if type(block) is blocks.Watch:  # it crashes bdsim's log, which we do not read
         return {"start": lambda simstate: None}
     return {}
 
 
-def _for_bdsim(value: Any) -> Any:
-    if isinstance(value, jax.Array):
-        return np.array(value) if value.ndim else value.item()
-    return value
+def _without_jax_arrays(output: Callable[..., Any], *args: Any) -> list[Any]:
+    """To bdsim a JAX array is no array: GAIN would multiply it entry by entry, and MUX would drop it."""
+    return [
+        (np.array(value) if value.ndim else value.item()) if isinstance(value, jax.Array) else value
+        for value in output(*args)
+    ]
 
 
-def _as_count(value: Any) -> Any:
-    return value * 1.0 if getattr(value, "dtype", None) == np.bool_ else value
+def _on_plain_numbers(output: Callable[..., Any], t: float, inputs: list[Any], x: Any) -> Any:
+    """MUX drops NumPy's integers and booleans without a word, and SUM adds the booleans as a logical or."""
+    return output(t, [_plain(value) for value in inputs], x)
 
 
-def _as_float(value: Any) -> Any:
-    return float(value) if isinstance(value, np.integer | np.bool_ | np.floating) else value
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value.astype(int) if value.dtype == bool else value
+    return value.item() if isinstance(value, np.generic) and not isinstance(value, float) else value
+
+
+def _unless_matrix(block: bdsim.Block, start: Callable[[Any], None], simstate: Any) -> None:
+    """Crossing detectors crash on a matrix. Without them, the solver's error control finds the corners."""
+    if np.ndim(block.inport_value(0)) < 2:
+        start(simstate)
+
+
+def _on_flat_inputs(declare: Callable[..., None], simstate: Any, detector: Any, *details: Any) -> None:
+    """INTEGRATOR flattens a matrix, but the detectors of its limits do not."""
+    declare(simstate, lambda x, inputs, first: detector(x, list(map(np.ravel, inputs)), first), *details)

@@ -33,9 +33,18 @@ class EagerModel(Model):
         super().__init__(*args)
         self.jitted: dict[tuple[str, str], Callable[..., Any]] = {}
 
+    def _start_order(self) -> list[tuple[str, str]]:
+        """Without the outputs that none of our blocks needs: bdsim's may not be ready to give them."""
+        ours = [path for path, node in self.nodes.items() if not node.component.stock]
+        needed = self.netlist.ancestors(ours, Node.upstream)
+        return [(kind, path) for kind, path in super()._start_order() if kind == "states" or path in needed]
+
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> tuple[Array, ...]:
         if isinstance(node.component, Opaque):
-            return super().run(node, equation, {name: _on_wire(value) for name, value in given.items()})
+            try:
+                return super().run(node, equation, {name: _on_wire(value) for name, value in given.items()})
+            except (KeyError, AttributeError) as error:  # such as STATE, which reads the running diagram
+                raise ValueError(f"it cannot feed covey's blocks, which need it early: {error!r}") from error
         if (node.path, equation) not in self.jitted:
             self.jitted[node.path, equation] = self._prepared(node, equation, given)
         return tuple(np.asarray(value) for value in self.jitted[node.path, equation](given))

@@ -179,12 +179,14 @@ class Listening(Model):
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> Any:
         binder = self.binders[node.path]
         self.calls[node.path, equation] = Call(shapes_of(given), binder.blocks, binder.parameters)
-        code = foreign_code(node.component)
+        run, code = functools.partial(super().run, node, equation), foreign_code(node.component)
+        if not code:
+            return run(given)
         with stateless(node.title, [self.blocks[node.path], *code]):
             try:
-                return super().run(node, equation, given)
+                return jax.jit(run)(given)  # jitted, so that a constant start state is a tracer too
             except (TypeError, ValueError, IndexError, AttributeError, NotImplementedError) as error:
-                if code and not node.component.stock and runs_on_numbers(self.netlist, node, equation, given):
+                if not node.component.stock and runs_on_numbers(self.netlist, node, equation, given):
                     raise NotCompilable(
                         f"{node.title} uses NumPy or branches on a signal; jax.numpy would compile"
                     ) from error

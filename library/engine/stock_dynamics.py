@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import inspect
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
-import bdsim
+import bdsim.blocks
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -19,11 +19,6 @@ from covey.parameters import option
 
 class Dynamic(Stock):
     x0: Array = number("the state at t = 0")
-
-    def __init__(self, block: bdsim.Block, **settings: Any) -> None:
-        if not block.hasstate:
-            raise NotCompilable("it has no states")
-        super().__init__(block, **settings)
 
     def initial(self) -> Array:
         return self.x0
@@ -154,6 +149,21 @@ class TransferFunction(Dynamic):
         return _rate(self.num, self.den, x, inputs[0], self.form, self.order)
 
     update = derivative
+
+
+def transfer_function(block: bdsim.Block) -> Stock:
+    """bdsim computes with the matrices, which someone may have assigned to since."""
+    made = _matrices_of(tuple(block.num.tolist()), tuple(block.den.tolist()), block.form, block.order)
+    return TransferFunction(block) if _matrices(block) == made else StateSpace(block)
+
+
+def _matrices(block: bdsim.Block) -> bytes:
+    return b"".join(np.asarray(m).tobytes() for m in (block.A, block.B, block.C, block.D) if m is not None)
+
+
+@lru_cache(maxsize=4096)
+def _matrices_of(num: tuple[float, ...], den: tuple[float, ...], form: str, order: str) -> bytes:
+    return _matrices(bdsim.blocks.LTI_SISO(num, den, form=form, order=order))
 
 
 def _coefficients(num: Array, den: Array) -> tuple[Array, Array, Array]:

@@ -37,9 +37,9 @@ def in_bdsim(case: Case, sim: bdsim.BDSim, bd: Any, y: Any, rtol: float) -> np.n
 def in_pathsim(case: Case, solver: type) -> np.ndarray:
     """With fixed steps, as it has no dense output and must stop at each sample anyway."""
     (blocks, wires), scope = case.pathsim(), Scope()
-    Simulation([*blocks, scope], [*wires, Connection(blocks[-1], scope)], dt=DT, Solver=solver, log=False).run(
-        case.T
-    )
+    Simulation(
+        [*blocks, scope], [*wires, Connection(blocks[-1], scope)], dt=DT, Solver=solver, log=False
+    ).run(case.T)
     return on_grid(case, *scope.read())
 
 

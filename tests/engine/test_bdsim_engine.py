@@ -58,8 +58,10 @@ def test_a_plain_diagram_gives_its_scopes_and_takes_modifiers(simulate, state):
 def everything(bd):
     """The attributes of a plain diagram and of all that it holds, one level deep."""
     owners = [bd, *bd.blocklist, *bd.wirelist, *bd.clocklist, *(wire.start for wire in bd.wirelist)]
+    marks = {"_running", "_enabled", "_simstate"}  # which each of bdsim's runs sets anew
     found = [
-        {name: copy.copy(v) if type(v) is list else id(v) for name, v in vars(o).items()} for o in owners
+        {name: list(v) if type(v) is list else id(v) for name, v in vars(owner).items() if name not in marks}
+        for owner in owners
     ]
     return found + [everything(block.subsystem) for block in bd.blocklist if block.blockclass == "subsystem"]
 
@@ -131,6 +133,41 @@ def test_a_sampled_stock_block_added_twice_keeps_its_clock(simulate):
     assert_allclose(simulate(bd.copy(), T=1.5, dt=0.5)["second"], [0, 0, 0.5, 1])
 
 
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_clock_that_subsystem_has_copied_still_ticks(simulate, compiled):
+    bd, inner = blockdiagram(), blockdiagram()
+    fed(inner.OUTPORT(1), fed(inner.ZOH(bd.clock(0.5)), inner.INPORT(1)))
+    fed(bd.SCOPE(name="y"), fed(bd.SUBSYSTEM(inner), bd.TIME()))
+    if compiled:
+        bd.compile()
+    assert_allclose(simulate(bd, T=1, dt=0.25)["y"], [0, 0, 0.5, 0.5, 1])
+
+
+def test_a_second_use_of_a_stock_block_has_its_own_state(simulate):
+    bd = covey.Diagram()
+    bd.add("one", bd.CONSTANT(1))
+    bd.add("a", bd.INTEGRATOR(max=0.5), **{"0": "one"})
+    bd.add("b", covey.Same("a"), **{"0": "a"})
+    bd.add("c", bd.ZOH(bd.clock(0.5)), **{"0": "one"})
+    bd.add("d", covey.Same("c"), **{"0": "c"})
+    run = simulate(bd, T=1, dt=0.5)
+    assert_allclose(run["b"], [0, 0.125, 0.375], atol=1e-5)
+    assert_array_equal(run["d"], [0, 0, 1])
+
+
+def test_matrices_assigned_to_a_transfer_function_are_used(simulate):
+    bd = blockdiagram()
+    fed(bd.LTI_SISO(1, [1, 1], name="y"), bd.CONSTANT(1)).A = np.array([[-5.0]])
+    assert_allclose(simulate(bd, T=1, dt=1)["y"][-1], (1 - np.exp(-5)) / 5, atol=1e-6)
+
+
+def test_a_block_that_reads_the_running_diagram_works_beside_ours():
+    bd = blockdiagram()
+    Decay(bd=bd)
+    bd.STATE(name="all")
+    assert_allclose(covey.simulate(bd, T=1, dt=1, engine="bdsim")["all"], [1, np.exp(-1)], atol=1e-6)
+
+
 def test_our_blocks_and_bdsims_tick_in_one_plain_diagram():
     bd = blockdiagram()
     clock = bd.clock(0.1)
@@ -151,7 +188,7 @@ bd = sim.blockdiagram()
 x = bd.TEAMINTEGRATOR(x0=[[1.0, 2.0], [3.0, 4.0]])
 bd.connect(x, gain := bd.TEAMGAIN(-1))
 bd.connect(gain, x.u)
-bd.connect(bd.CONSTANT(0.0), x[1])
+bd.connect(bd.CONSTANT(0.0), *(x[port] for port in range(1, x.nin)))
 bd.compile()
 print(type(bd.SIGN()).__module__, *sim.run(bd, T=1).x[-1].round(3))
 """
