@@ -125,12 +125,12 @@ class BrokenLoop:
             raise ModelError(f"{wire} lies on no loop, so it has no margins")
         self.linear = Linear(point, [entry], [entry], broken=True)
         self.channel = None if channel is None else _flat_index(channel, point.loop.shape(entry), wire)
-        if self.channel is None:
-            models = list(map(self.linear.realised, disagreement(self.linear, LARGEST)))
-        else:
-            models = [Matrices(*(matrix[None] for matrix in self.whole[:4]), self.whole.dt)]
-        self.pieces = [Piece(model) for model in models]
         self.closed = deciding_poles(Linear(point))
+        if self.channel is None:
+            models = [self.linear.realised(s, self.closed.dt) for s in disagreement(self.linear, LARGEST)]
+        else:
+            models = [Matrices._make([*(matrix[None] for matrix in self.whole[:4]), self.whole.dt])]
+        self.pieces = [Piece(model) for model in models]
         if self.closed.dt and not is_leaderless(point.loop):
             mine, theirs = (
                 np.array([(p.values**n).sum() for n in (1, 2, 3)]) for p in (self.poles(), self.closed)
@@ -143,7 +143,7 @@ class BrokenLoop:
 
     @cached_property
     def whole(self) -> Matrices:
-        *matrices, dt = self.linear.whole()
+        *matrices, dt = self.linear.whole(self.closed.dt)
         A, B, C, D = (matrix.toarray() if sparse.issparse(matrix) else matrix for matrix in matrices)
         if self.channel is None:
             return Matrices(A, B, C, D, dt)

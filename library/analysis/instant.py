@@ -24,10 +24,11 @@ from covey.engine.binding import as_arrays
 from covey.engine.driver import Settings
 from covey.engine.model import Memory, Model
 from covey.engine.netlist import Netlist, Node
-from covey.engine.program import ONCE, Program, compile_at
+from covey.engine.program import ONCE, USUAL, Program, compile_at
 from covey.engine.solvers import solver_name
 
 SEEDS = 12  # directions differentiated in one call
+SMALL = 2000  # for a shorter vector, optimising the programs costs more time than it saves
 THIN = 1e-6  # a sign's input counts as zero well below this, so that rounding cannot flip it
 SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
 
@@ -93,15 +94,12 @@ class Instant:
         values = as_arrays(netlist.values)
         self.constants = values, settings.seed, {path: np.float64(slopes[path]) for path in plan.sloped}
         key = SOURCE, plan, Program(netlist, (), solver_name(None)).key(values, settings)
-        start, self._program = cache.remembered(key, lambda: cache.stored(key, self._compile))
+        start, self._value, self._derivatives = cache.remembered(
+            key, lambda: cache.stored(key, self._compile)
+        )
         self.constants = jax.device_put(self.constants)
         self.start: dict[Entry, np.ndarray] = self._named(*jax.tree.map(np.asarray, start(self.constants)))
         self._lay_out(self.start)
-
-    def _model(self, constants: Any) -> Smoothed:
-        model = Smoothed(self.netlist, *constants[:2])
-        model.slopes = constants[2]
-        return model
 
     def _start(self, constants: Any) -> Any:
         x, memory, outputs = Model(self.netlist, *constants[:2]).start()
@@ -134,23 +132,25 @@ class Instant:
         shapes = self._named(*start.out_info)
         self._lay_out(shapes)
         frozen = [np.zeros(shapes[entry].shape) for entry in self.frozen]
-        seeds, replaced = np.zeros((SEEDS, self.size)), np.zeros(self.size, bool)
-        main = jax.jit(self._derivatives).lower(
-            self.constants, frozen, seeds[0], replaced, seeds[0, 0], seeds
-        )
-        return [compile_at(start.lower(), ONCE), compile_at(main, ONCE)]
+        seeds = np.zeros((SEEDS, self.size))
+        point = self.constants, frozen, seeds[0], np.zeros(self.size, bool), seeds[0, 0]
+        value, slopes = jax.jit(self._evaluate).lower(*point), jax.jit(self._slopes).lower(*point, seeds)
+        level = USUAL if self.size > SMALL else ONCE
+        return [compile_at(start.lower(), ONCE), compile_at(value, level), compile_at(slopes, level)]
 
-    def _derivatives(
+    def _slopes(
         self, constants: Any, frozen: list[Array], vector: Array, replaced: Array, later: Array, seeds: Array
-    ) -> tuple[Array, Array]:
+    ) -> Array:
         def evaluate(vector: Array) -> Array:
-            return self._evaluate(self._model(constants), frozen, vector, replaced, later)
+            return self._evaluate(constants, frozen, vector, replaced, later)
 
-        return jax.vmap(lambda seed: jax.jvp(evaluate, (vector,), (seed,)), out_axes=(None, 0))(seeds)
+        return jax.vmap(lambda seed: jax.jvp(evaluate, (vector,), (seed,))[1])(seeds)
 
     def _evaluate(
-        self, model: Model, frozen: list[Array], vector: Array, replaced: Array, later: Array
+        self, constants: Any, frozen: list[Array], vector: Array, replaced: Array, later: Array
     ) -> Array:
+        model = Smoothed(self.netlist, *constants[:2])
+        model.slopes = constants[2]
         given = self.unpack(vector) | dict(zip(self.frozen, frozen, strict=True))
         cut, now = self.unpack(replaced), given[TIME]
         results = {entry: jnp.zeros(shape) for entry, shape in self.shapes.items()}
@@ -193,9 +193,14 @@ class Instant:
         """Where these entries lie in the vector."""
         return np.concatenate([self._all[:0], *(self._all[self.slices[entry]] for entry in entries)])
 
-    def __call__(
+    def value(self, frozen: Any, vector: np.ndarray, replaced: np.ndarray, later: float) -> np.ndarray:
+        """The result. Signals that are `replaced` take the vector's value, and `later` advances the loop's time."""
+        return np.asarray(self._value(self.constants, frozen, vector, replaced, np.float64(later)))
+
+    def slopes(
         self, frozen: Any, vector: np.ndarray, replaced: np.ndarray, later: float, seeds: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The result, and its derivative along each of `SEEDS` rows. `later` advances the loop's own time."""
-        value, slopes = self._program(self.constants, frozen, vector, replaced, np.float64(later), seeds)
-        return np.asarray(value), np.asarray(slopes)
+    ) -> np.ndarray:
+        """The result's derivative along each of `SEEDS` rows."""
+        return np.asarray(
+            self._derivatives(self.constants, frozen, vector, replaced, np.float64(later), seeds)
+        )

@@ -42,7 +42,7 @@ class Point:
     def arguments(self) -> tuple[Any, np.ndarray, np.ndarray, float]:
         instant = self.loop.instant
         vector, replaced = np.zeros(instant.size), np.zeros(instant.size, bool)
-        for entry, value in {**self.states, **self.added, **self.fixed, TIME: self.time}.items():
+        for entry, value in {**self.states, **self.added, **self.fixed, TIME: np.array(self.time)}.items():
             if entry in instant.slices:
                 vector[instant.slices[entry]] = np.ravel(value)
                 replaced[instant.slices[entry]] = entry in self.fixed
@@ -51,8 +51,7 @@ class Point:
     @cached_property
     def result(self) -> dict[Entry, np.ndarray]:
         """Each state's rate or next value, and each signal as its block gives it."""
-        instant = self.loop.instant
-        return instant.unpack(instant(*self.arguments, np.zeros((SEEDS, instant.size)))[0])
+        return self.loop.instant.unpack(self.loop.instant.value(*self.arguments))
 
     def rate(self, state: Entry) -> np.ndarray:
         """Of a sampled state, its change per second."""
@@ -65,9 +64,8 @@ class Point:
         for first in range(0, len(found), SEEDS):
             batch, seeds = directions[first : first + SEEDS], np.zeros((SEEDS, self.loop.instant.size))
             seeds[: batch.shape[0], columns] = batch.toarray() if sparse.issparse(batch) else batch
-            value, slopes = self.loop.instant(*self.arguments, seeds)
+            slopes = self.loop.instant.slopes(*self.arguments, seeds)
             found[first : first + SEEDS] = slopes[: batch.shape[0], rows]
-            vars(self).setdefault("result", self.loop.instant.unpack(value))
         return found
 
 

@@ -104,7 +104,9 @@ class Linear:
     def graph(self) -> Graph | None:
         """The one in force."""
         graph, mode = self.loop.graph, self.loop.mode
-        return graph.modes[int(self.point.fixed[mode])] if graph and mode in self.point.fixed else graph
+        return (
+            graph.modes[int(self.point.fixed[mode])] if graph and mode and mode in self.point.fixed else graph
+        )
 
     def stacks(self, limit: int = LARGEST_DENSE) -> list[Stack]:
         return split(self.slopes, self.row_owners, self.owners, self.graph, limit)

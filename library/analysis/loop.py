@@ -215,7 +215,7 @@ class Loop:
 
     def is_per_agent(self, entry: Entry) -> bool:
         shape = self.instant.shapes[entry]
-        return self.graph is not None and len(shape) >= 2 and shape[0] == self.graph.size
+        return self.graph is not None and len(shape) >= 2 and shape[:1] == (self.graph.size,)
 
     def owners(self, entries: Iterable[Entry]) -> np.ndarray:
         """The agent that each number of these entries belongs to, or −1."""

@@ -85,7 +85,7 @@ def missing_input(point: Point) -> float:
 
 
 def require_invariance(point: Point) -> None:
-    """Refuse a loop whose slopes change with time, while its steps and what acts on a team stay as they are."""
+    """Refuse a loop whose slopes change with time. Steps, and what acts on a team, stay as they are."""
     loop = point.loop
     inner = [loop.nodes[path] for path in loop.instant.plan.evaluated if path not in loop.outer]
     asked = {
@@ -133,7 +133,7 @@ def _given_point(start: Point, at: Any) -> Point:
     if isinstance(at, Mapping):
         require_choices(loop)
         return _with_states(start, at)
-    if not isinstance(at, Real) or not 0 <= at < np.inf:
+    if not isinstance(at, Real) or not 0 <= float(at) < np.inf:
         raise ModelError(
             f"at: expected a time from 0 on, a point from trim or a dict of states, got {at!r:.60}"
         )

@@ -30,6 +30,11 @@ def eigenvalues_of(graph: Graph) -> np.ndarray:
     return values if values.imag.any() else values.real
 
 
+@lru_cache(maxsize=8)
+def _coupling(graph: Graph) -> sparse.coo_array:
+    return graph.H.tocoo()
+
+
 def by_agent(owners: np.ndarray, agents: int) -> np.ndarray:
     """The indices that each agent owns, one row per agent."""
     return np.argsort(owners, kind="stable").reshape(agents, -1)
@@ -54,7 +59,7 @@ def blocks(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
 
 def _by_eigenvalue(matrix: Any, rows: np.ndarray, columns: np.ndarray, graph: Graph) -> Stack | None:
     """own + λ·shared for each eigenvalue of H, if the matrix is I ⊗ own + H ⊗ shared."""
-    H, entries = graph.H.tocoo(), matrix.tocoo()
+    H, entries = _coupling(graph), matrix.tocoo()
     if not (H.data < 0).any():
         return None
     i, j = H.row[H.data.argmin()], H.col[H.data.argmin()]
@@ -63,7 +68,7 @@ def _by_eigenvalue(matrix: Any, rows: np.ndarray, columns: np.ndarray, graph: Gr
     own = blocks(entries, rows[[i]], columns[[i]])[0] - coupled
     own[np.abs(own) <= ALIKE * np.abs(coupled)] = 0  # what is left of a cancellation
     probe = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-    expected = probe[columns] @ own.T + H.tocsr() @ probe[columns] @ shared.T
+    expected = probe[columns] @ own.T + H @ probe[columns] @ shared.T
     if (np.abs((matrix @ probe)[rows] - expected) > ALIKE * (abs(matrix) @ probe)[rows]).any():
         return None
     values = eigenvalues_of(graph)

@@ -27,6 +27,7 @@ from covey.parameters import numbers
 
 EXPLICIT = 300  # rows of the second-moment matrix up to which it is formed
 LARGEST = 1000  # states that all act on each other; the moments take their square
+STEPS = 16  # at a time: over one short sample the eigenvalues crowd too closely to tell the largest
 MARGINAL = 1e-10
 
 
@@ -41,14 +42,24 @@ def _matrix_free(F: np.ndarray, transition: np.ndarray) -> float:
     modes, size = F.shape[:2]
     maps = [sparse.csr_array(one) if np.count_nonzero(one) < 0.1 * one.size else one for one in F]
 
-    def advance(moments: np.ndarray) -> np.ndarray:
+    def step(moments: np.ndarray) -> np.ndarray:
         moved = [one @ (one @ X).T for one, X in zip(maps, moments.reshape(F.shape), strict=True)]
         return (transition.T @ np.reshape(moved, (modes, -1))).ravel()
 
+    def advance(moments: np.ndarray) -> np.ndarray:
+        for _ in range(STEPS):
+            moments = step(moments) / rough
+        return moments
+
+    start, rough = np.tile(np.eye(size).ravel(), modes), 1.0
+    for n in range(2 * STEPS):  # a rough radius keeps the powers near 1
+        if not (growth := np.abs(start := step(start)).max()):
+            return 0.0
+        start, rough = start / growth, rough * growth ** (1 / STEPS if n >= STEPS else 0)
     operator = sparse_linalg.LinearOperator((F.size, F.size), advance, dtype=float)
-    start = np.tile(np.eye(size).ravel(), modes)
     # The map keeps moments positive, so the radius is itself an eigenvalue, and the rightmost.
-    return float(sparse_linalg.eigs(operator, 1, which="LR", v0=start, ncv=40, tol=1e-12)[0][0].real)
+    values = sparse_linalg.eigs(operator, 3, which="LR", v0=start, ncv=30, tol=1e-10)[0]
+    return float(rough * np.abs(values).max() ** (1 / STEPS))
 
 
 def radius_of(F: np.ndarray, transition: np.ndarray) -> Any:
@@ -106,7 +117,7 @@ class Chain:
 
     def points(self, point: Point) -> list[Point]:
         mode = self.loop.mode
-        return [point.fixing({mode: np.float64(m)}) for m in self.modes] if mode else [point]
+        return [point.fixing({mode: np.array(float(m))}) for m in self.modes] if mode else [point]
 
     def radius(self, point: Point, limit: int = LARGEST) -> float:
         maps = []
@@ -145,7 +156,7 @@ class GainLoop:
         if not self.plants.dt or is_leaderless(loop):
             raise ModelError("expected a sampled loop with a leader, such as switching_consensus()")
         self.graphs = [loop.graph.modes[mode] for mode in self.chain.modes]
-        self._groups = []
+        self._groups: list[tuple[np.ndarray, np.ndarray]] = []
         for groups in components(sum(graph.adjacency for graph in self.graphs)):
             require_size(
                 groups.shape[1] * self.plants.A.shape[-1], "the mean-square test of this loop", limit

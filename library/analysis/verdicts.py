@@ -88,7 +88,7 @@ def deciding_poles(linear: Linear, limit: int = LARGEST_DENSE) -> Poles:
     stacks = disagreement(linear, limit)
     found = Poles.of(map(linear.realised, stacks))
     if is_leaderless(linear.loop) and stacks[0].eigenvalues is None:
-        return found.without_origin(np.count_nonzero(linear.owners == 0))
+        return found.without_origin(int(np.count_nonzero(linear.owners == 0)))
     return found
 
 

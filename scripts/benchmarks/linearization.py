@@ -58,7 +58,7 @@ def rows() -> Iterator[Row]:
 
     expected, their_time = their_poles(), best_time(their_poles)
     for name, work in (
-        ("linearize(bd).poles()", lambda bd: analysis.linearize(bd).poles()),
+        ("linearize(bd, [], []).poles()", lambda bd: analysis.linearize(bd, [], []).poles()),
         ("poles(bd)", analysis.poles),
     ):
         found = work(ours())
