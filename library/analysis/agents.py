@@ -40,7 +40,8 @@ class Agents:
 
     def __init__(self, point: Point, most: int) -> None:
         loop = point.loop
-        coupled = loop.entry("coupled")
+        assert point.graph
+        self.graph, coupled = point.graph, loop.entry("coupled")
         if loop.nodes[coupled.path].held:
             raise ModelError("the agents cannot be taken apart at a sampled coupling; sample the controller")
         self.linear = Linear(point, [coupled], [loop.entry("error")], broken=True)

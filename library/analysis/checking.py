@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.analysis.findings import Findings
+from covey.analysis.findings import Findings, require_quick
 from covey.analysis.graphs import TooLarge, reach_condition
 from covey.analysis.instant import IdealCoupling
 from covey.analysis.linear import Linear
@@ -46,18 +46,15 @@ class Check(Report):
     """At each of the `times`, the largest real part of a pole, or its equivalent in 1/s."""
 
 
-def _examine(loop: Loop, T: float, count: int | None, links: Mapping[str, Any] | None) -> Findings:
-    found = Findings()
-    try:
-        if not loop.is_team:
-            found.rows.append(deciding_poles(Linear(locate(loop, None))).condition(" at the equilibrium"))
-        else:
-            found.team(loop, T, count)
-            if links:
-                found.network(links)
-    except (TooLarge, NotTimeInvariant, TrimFailed, NotCompilable, SimulationError) as error:
-        found.unknown(str(error).rstrip("."))
-    return found
+def _examine(
+    loop: Loop, T: float, count: int | None, links: Mapping[str, Any] | None, found: Findings
+) -> None:
+    if not loop.is_team:
+        found.rows.append(deciding_poles(Linear(locate(loop, None))).condition(" at the equilibrium"))
+        return
+    found.team(loop, T, count)
+    if links:
+        found.network(links)
 
 
 def _theorem(netlist: Netlist) -> RiseConditions | None:
@@ -91,12 +88,18 @@ def check(
         settings = dict(getattr(coupling and coupling.part, "settings", {}))
         if links := settings if settings.keys() >= {"delay", "loss", "own"} else None:
             bd, params = bd.copy().replace("coupling", IdealCoupling()), None
-    theorem = _theorem(netlist)
+    theorem, found = None, Findings()
     rows = [reach_condition(netlist.graph)] if netlist.graph else []
-    if rows and rows[0].verdict == "fails":
-        (found := Findings()).unknown("no gains can make this team agree")
-    else:
-        found = _examine(Loop(bd, params), T, points, links)
+    try:
+        if rows and rows[0].verdict == "fails":
+            found.unknown("no gains can make this team agree")
+        else:
+            if netlist.graph:
+                require_quick(netlist.graph)
+            theorem = _theorem(netlist)
+            _examine(Loop(bd, params), T, points, links, found)
+    except (TooLarge, NotTimeInvariant, TrimFailed, NotCompilable, SimulationError) as error:
+        found.unknown(str(error).rstrip("."))
     verdict = next(word for key, word in VERDICTS.items() if any(row.verdict == key for row in found.rows))
     notes = list(dict.fromkeys(found.notes))
     if theorem is not None:

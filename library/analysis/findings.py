@@ -22,6 +22,7 @@ from covey.analysis.splitting import eigenvalues_of
 from covey.analysis.switching import Chain, GainLoop, radius_condition
 from covey.analysis.verdicts import AGREEMENT, Poles, deciding_poles, is_leaderless
 from covey.errors import ModelError
+from covey.graph import Graph
 
 EXACT_ALWAYS, EXACT_ONCE = 250, 1200  # the states of a group whose poles are found at each time, or at one
 LARGEST_GROUP, MOST_AGENTS, MOST_MOMENTS = 1500, 5000, 100  # beyond these a check would not be quick
@@ -29,8 +30,14 @@ KINDS = 24  # how many agents, and how many eigenvalues, an estimate pairs
 EVIDENCE = "Poles at frozen times are evidence and no proof, and they speak of small errors only."
 
 
+def require_quick(graph: Graph) -> None:
+    if graph.size > MOST_AGENTS:
+        raise TooLarge(f"a check takes up to {MOST_AGENTS:,} agents, and this team has {graph.size:,}")
+    require_size(components(graph.adjacency)[-1].shape[1], "a check of this graph", LARGEST_GROUP)
+
+
 def _along_path(loop: Loop, T: float, count: int) -> list[Point]:
-    """Exact formation at even times up to T. None if nothing moves the formation."""
+    """Exact formation at even times up to T. Empty if nothing moves the formation."""
     leading = loop.upstream([loop.entry("error").path]) & loop.outer
     leading -= {*loop.part("disturbance"), *loop.part("switching")}
     blocks = [loop.nodes[path].component for path in leading]
@@ -44,8 +51,7 @@ def _along_path(loop: Loop, T: float, count: int) -> list[Point]:
 def _estimate(point: Point) -> Poles:
     """The poles that the team would have if all its agents were like one of them."""
     agents = Agents(point, KINDS)
-    assert agents.linear.graph
-    values = eigenvalues_of(agents.linear.graph)[int(is_leaderless(point.loop)) :]
+    values = eigenvalues_of(agents.graph)[int(is_leaderless(point.loop)) :]
     picks = np.r_[np.linspace(0, len(values) - 1, KINDS).astype(int), np.angle(values).argmax()]
     return Poles.of([agents.closed(values[picks])])
 
@@ -70,9 +76,6 @@ class Findings:
 
     def team(self, loop: Loop, T: float, count: int | None) -> None:
         assert loop.graph
-        require_size(components(loop.graph.adjacency)[-1].shape[1], "a check of this graph", LARGEST_GROUP)
-        if loop.graph.size > MOST_AGENTS:
-            raise TooLarge(f"a check takes up to {MOST_AGENTS:,} agents; stability(bd) takes more")
         is_markov = loop.mode is not None and loop.setting(loop.mode.path, "transition") is not None
         if loop.planned:
             self._planned(loop, testable=is_markov or loop.mode is None)

@@ -59,14 +59,20 @@ def spectrum(graph: Any) -> np.ndarray:
     return _spectrum(as_graph(graph, "graph").H)
 
 
+def factorised(matrix: Any) -> Any:
+    """The LU factors of a definite matrix or an M-matrix. Neither needs pivots, which would fill them in."""
+    return sparse_linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
+
+
 def extreme_eigenvalue(symmetric: Any, least: bool, floor: float = 0.0) -> float:
     """The least or greatest eigenvalue of a sparse symmetric matrix that has none below `floor`."""
-    if symmetric.shape[0] <= SMALL:
+    if (size := symmetric.shape[0]) <= SMALL:
         return float(linalg.eigvalsh(symmetric.toarray())[0 if least else -1])
     reach = abs(symmetric).sum(axis=1).max()
-    beyond = floor - 1e-15 * reach if least else reach * (1 + 1e-9)
-    start = np.linspace(1, 2, symmetric.shape[0])
-    return float(sparse_linalg.eigsh(symmetric.tocsc(), 1, sigma=beyond, v0=start, tol=1e-12)[0][0])
+    beyond = floor - 1e-13 * reach if least else reach * (1 + 1e-9)
+    start, shifted = np.linspace(1, 2, size), factorised(symmetric - beyond * sparse.eye_array(size))
+    inverse = sparse_linalg.LinearOperator(symmetric.shape, shifted.solve, dtype=float)
+    return float(beyond + 1 / sparse_linalg.eigsh(inverse, 1, v0=start, tol=1e-10)[0][0])
 
 
 class Scaling(NamedTuple):
@@ -84,7 +90,7 @@ class Scaling(NamedTuple):
 
 def scaling(graph: Graph) -> Scaling:
     """P = diag(1/q) where that makes Π positive definite, and else diag(r/q) with r = H⁻ᵀ1."""
-    factors, ones = sparse_linalg.splu(graph.H.tocsc()), np.ones(graph.size)
+    factors, ones = factorised(graph.H), np.ones(graph.size)
     q, r = factors.solve(ones), factors.solve(ones, trans="T")
 
     def least(P: np.ndarray) -> float:

@@ -194,7 +194,7 @@ class Instant:
         return np.concatenate([self._all[:0], *(self._all[self.slices[entry]] for entry in entries)])
 
     def value(self, frozen: Any, vector: np.ndarray, replaced: np.ndarray, later: float) -> np.ndarray:
-        """The result. Signals that are `replaced` take the vector's value, and `later` advances the loop's time."""
+        """The result, where `replaced` signals take the vector's value and the loop's own time is `later`."""
         return np.asarray(self._value(self.constants, frozen, vector, replaced, np.float64(later)))
 
     def slopes(

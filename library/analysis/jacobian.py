@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,12 @@ class Point:
     fixed: Values
     added: Values = field(default_factory=dict)
     later: float = 0.0
+
+    @property
+    def graph(self) -> Graph | None:
+        """The one in force."""
+        graph, mode = self.loop.graph, self.loop.mode
+        return graph.modes[int(self.fixed[mode])] if graph and mode and mode in self.fixed else graph
 
     def fixing(self, signals: Values) -> Point:
         return replace(self, fixed={**self.fixed, **signals})
@@ -73,52 +79,59 @@ def flat(values: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *map(np.ravel, values)])
 
 
-@lru_cache(maxsize=8)
-def _colours(graph: Graph) -> np.ndarray:
-    """A colour per agent, such that no agent has one twice among itself and those it hears."""
-    pattern = sparse.eye_array(graph.size) + graph.adjacency
-    rivals = sparse.csr_array(pattern.T @ pattern)
-    colours = np.full(pattern.shape[0], -1)
-    for agent, near in enumerate(np.split(rivals.indices, rivals.indptr[1:-1])):
-        taken = set(colours[near].tolist())
-        colours[agent] = next(colour for colour in range(len(colours)) if colour not in taken)
-    return colours
+def _probe(size: int) -> np.ndarray:
+    return np.random.default_rng(0).uniform(1, 2, size)
 
 
-def _guesses(graph: Graph, coupled: bool) -> Iterator[tuple[sparse.csr_array, np.ndarray]]:
-    """Whom each agent's equations may depend on, with colours for that: nobody else, or those it hears."""
-    alone = sparse.eye_array(graph.size, format="csr")
-    if not coupled:
-        yield alone, np.zeros(graph.size, int)
-    heard = sparse.csr_array(alone + graph.adjacency)
-    if np.diff(heard.indptr).max() < graph.size:
-        yield heard, _colours(graph)
+def _confirmed(matrix: sparse.csr_array, slopes: np.ndarray) -> sparse.csr_array | None:
+    """The matrix, if it gives these true slopes along the probe, a random direction."""
+    probe = _probe(matrix.shape[1])
+    allowed = 1e-10 * (abs(matrix) @ probe) + 1e-13 * np.abs(slopes).max()
+    return None if (np.abs(matrix @ probe - slopes) > allowed).any() else matrix
 
 
-def _compressed(
-    point: Point, rows: Sequence[Entry], columns: Sequence[Entry], pattern: Any, colours: np.ndarray
-) -> sparse.csr_array | None:
-    """Agents of one colour are differentiated at once. None if a random direction disproves the pattern."""
+def _agent_by_agent(point: Point, rows: Sequence[Entry], columns: Sequence[Entry]) -> sparse.csr_array | None:
+    """All agents are differentiated at once. None unless each depends on itself alone."""
     loop = point.loop
+    assert loop.graph
     row_owners, owners = loop.owners(rows), loop.owners(columns)
-    own, shared = np.flatnonzero(owners >= 0), np.flatnonzero(owners < 0)
-    width = len(own) // len(colours)
-    places, seed = own[np.argsort(owners[own], kind="stable")], np.empty(len(owners), int)
-    seed[shared] = np.arange(len(shared))
-    seed[places] = len(shared) + (colours[:, None] * width + np.arange(width)).ravel()
-    probe = np.random.default_rng(0).uniform(1, 2, len(seed))
+    own, shared, mine = map(np.flatnonzero, (owners >= 0, owners < 0, row_owners >= 0))
+    places = own[np.argsort(owners[own], kind="stable")].reshape(loop.graph.size, -1)
+    seed = np.empty(len(owners), int)
+    seed[shared], seed[places] = np.arange(len(shared)), len(shared) + np.arange(places.shape[1])
     at = np.r_[seed, np.full_like(seed, seed.max() + 1)], np.tile(np.arange(len(seed)), 2)
-    down, across = loop.instant.indices(rows), loop.instant.indices(columns)
-    slopes = point.along(sparse.csr_array((np.r_[np.ones(len(seed)), probe], at)), across, down)
-    # A row reads the shared columns, and those of each agent that its own agent may depend on.
-    mine = np.flatnonzero(row_owners >= 0)
-    reader, agent = pattern[row_owners[mine]].nonzero()
-    i = np.r_[np.repeat(mine[reader], width), np.repeat(np.arange(len(down)), len(shared))]
-    j = np.r_[places.reshape(len(colours), width)[agent].ravel(), np.tile(shared, len(down))]
-    matrix = sparse.csr_array((slopes[seed[j], i], (i, j)), shape=(len(down), len(across)))
+    directions = sparse.csr_array((np.r_[np.ones(len(seed)), _probe(len(seed))], at))
+    slopes = point.along(directions, loop.instant.indices(columns), loop.instant.indices(rows))
+    # A row reads its own agent's columns, and the shared ones.
+    i = np.r_[np.repeat(mine, places.shape[1]), np.repeat(np.arange(len(row_owners)), len(shared))]
+    j = np.r_[places[row_owners[mine]].ravel(), np.tile(shared, len(row_owners))]
+    matrix = sparse.csr_array((slopes[seed[j], i], (i, j)), shape=(len(row_owners), len(owners)))
     matrix.eliminate_zeros()
-    wrong = np.abs(matrix @ probe - slopes[-1]) > 1e-10 * (abs(matrix) @ probe) + 1e-13 * abs(slopes).max()
-    return None if wrong.any() else matrix
+    return _confirmed(matrix, slopes[-1])
+
+
+def _through_graph(point: Point, rows: Sequence[Entry], columns: Sequence[Entry]) -> sparse.csr_array | None:
+    """By the chain rule from each agent's own slopes. None unless they meet only in coupled = H·error."""
+    loop, indices = point.loop, point.loop.instant.indices
+    coupled, error = loop.signal("coupled"), loop.signal("error")
+    if not (point.graph and coupled and error) or loop.shape(coupled) != loop.shape(error):
+        return None
+    stand_ins, wider = [error if e == coupled else e for e in rows], list(dict.fromkeys([*columns, coupled]))
+    if (
+        not loop.is_per_agent(error)
+        or (own := _agent_by_agent(point.cut([coupled]), [*stand_ins, error], wider)) is None
+    ):
+        return None
+    down, across = indices(rows), indices(columns)
+    H = sparse.kron(point.graph.H, sparse.eye_array(len(indices([error])) // point.graph.size), "csr")
+    matrix = own[: len(down), : len(across)]
+    if coupled not in point.fixed:
+        fed = own[: len(down), np.isin(indices(wider), indices([coupled]))]
+        matrix = matrix + fed @ (H @ own[len(down) :, : len(across)])
+    if coupled in rows:
+        parts = [H if e == coupled else sparse.eye_array(len(indices([e]))) for e in rows]
+        matrix = sparse.block_diag(parts, "csr") @ matrix
+    return _confirmed(matrix, point.along(_probe(len(across))[None], across, down)[0])
 
 
 def jacobian(
@@ -126,14 +139,14 @@ def jacobian(
 ) -> sparse.csr_array:
     """How the results `rows` change with the states and signals `columns`.
 
-    For a team on a sparse graph the number of directions does not grow with the team. With
-    `coupled=False` it first tries whether each agent depends on itself alone.
+    Where agents meet only through H, the number of directions does not grow with the team. With
+    `coupled=False` it first tries whether they do not meet at all.
     """
     loop, matrix = point.loop, None
     down, across = loop.instant.indices(rows), loop.instant.indices(columns)
     if loop.graph and len(across) > FEW_COLUMNS and len(down):
-        attempts = (_compressed(point, rows, columns, *guess) for guess in _guesses(loop.graph, coupled))
-        matrix = next((found for found in attempts if found is not None), None)
+        matrix = None if coupled else _agent_by_agent(point, rows, columns)
+        matrix = _through_graph(point, rows, columns) if matrix is None else matrix
     if matrix is None and len(across) <= FEW_COLUMNS:
         matrix = sparse.csr_array(point.along(np.eye(len(across)), across, down).T)
     elif matrix is None:

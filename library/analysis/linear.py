@@ -14,7 +14,6 @@ from covey.analysis.jacobian import Point, jacobian
 from covey.analysis.sampling import Matrices, Role, realise
 from covey.analysis.splitting import Stack, split
 from covey.errors import ModelError
-from covey.graph import Graph
 
 
 def _role(point: Point, entry: Entry) -> Role:
@@ -100,16 +99,8 @@ class Linear:
         echo.resize(matrix.shape)
         return sparse.csr_array(matrix * kept[:, None] + echo)
 
-    @property
-    def graph(self) -> Graph | None:
-        """The one in force."""
-        graph, mode = self.loop.graph, self.loop.mode
-        return (
-            graph.modes[int(self.point.fixed[mode])] if graph and mode and mode in self.point.fixed else graph
-        )
-
     def stacks(self, limit: int = LARGEST_DENSE) -> list[Stack]:
-        return split(self.slopes, self.row_owners, self.owners, self.graph, limit)
+        return split(self.slopes, self.row_owners, self.owners, self.point.graph, limit)
 
     def realised(self, stack: Stack, dt: float = 0.0, roles: Sequence[Role] | None = None) -> Matrices:
         index = self.index[stack.rows[stack.rows < len(self.index)]]

@@ -66,7 +66,7 @@ def state_space(linear: Linear, inputs: Sequence[str], outputs: Sequence[str]) -
         outputs=_labels(loop, outputs, linear.outputs),
         remove_useless_states=False,
     )
-    system.graph, system.owners = linear.graph, loop.owners(states)
+    system.graph, system.owners = linear.point.graph, loop.owners(states)
     return system
 
 

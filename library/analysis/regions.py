@@ -61,8 +61,7 @@ def stable_region(
     loop = Loop(bd, **options)
     loop.require_team("stable_region")
     agents = Agents(locate(loop, at), KINDS)
-    assert agents.linear.graph
-    values = eigenvalues_of(agents.linear.graph)[int(is_leaderless(loop)) :]
+    values = eigenvalues_of(agents.graph)[int(is_leaderless(loop)) :]
     right, top = 1.25 * max(values.real.max(), 1e-3), np.abs(values.imag).max()
     x, y = _grids(limits, [(-0.1 * right, right), np.array([-1, 1]) * max(1.5 * top, 0.4 * right)])
     model = agents.closed(x + 1j * y[:, None])

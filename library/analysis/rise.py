@@ -10,7 +10,7 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import linalg as sparse_linalg
 
-from covey.analysis.graphs import SMALL, extreme_eigenvalue, reach_condition, scaling
+from covey.analysis.graphs import SMALL, extreme_eigenvalue, factorised, reach_condition, scaling
 from covey.analysis.report import Report, bound, demand
 from covey.errors import ModelError
 from covey.graph import as_graph
@@ -43,7 +43,7 @@ def _singular_range(matrix: Any) -> tuple[float, float]:
     if size <= SMALL:
         values = linalg.svdvals(matrix.toarray())
         return float(values[-1]), float(values[0])
-    factors = sparse_linalg.splu(matrix.tocsc())  # forming the square first would lose the small one
+    factors = factorised(matrix)  # forming the square first would lose the small one
     inverse = sparse_linalg.LinearOperator(matrix.shape, lambda x: factors.solve(factors.solve(x, "T")))
     largest_inverse = sparse_linalg.eigsh(inverse, 1, v0=np.ones(size), tol=1e-12)[0][0]
     return float(largest_inverse**-0.5), extreme_eigenvalue(matrix.T @ matrix, False) ** 0.5

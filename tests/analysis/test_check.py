@@ -108,7 +108,7 @@ def verdict_of_run(bd, params, T):
 @pytest.mark.parametrize("period", [None, 0.1])
 def test_verdicts_on_random_graphs_and_gains_agree_with_the_run(period):
     rng, agents, seen = np.random.default_rng(5), np.arange(6), []
-    for _ in range(40):
+    for _ in range(60):
         adjacency = np.zeros((6, 6))  # two edges each, so that one program serves all
         for shift in (-1, rng.integers(1, 5, 6)):
             adjacency[agents, (agents + shift) % 6] = rng.lognormal(0, 0.7, 6)
@@ -116,7 +116,7 @@ def test_verdicts_on_random_graphs_and_gains_agree_with_the_run(period):
         bd = double_integrators(graph, period=period)
         params = {
             "controller.kp": rng.lognormal(1, 1, 6),
-            "controller.kd": rng.lognormal(-0.3 if period else -1.5, 1),
+            "controller.kd": rng.lognormal(-0.3 if period else -1.8, 1),
         }
         report = analysis.check(bd, params=params, points=2)
         if abs(growth := report.growth.max()) > 0.02:

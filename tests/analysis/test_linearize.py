@@ -149,13 +149,13 @@ def test_a_time_of_a_run_is_reported_with_its_residual():
 
 
 def test_a_trim_that_fails_says_so():
-    with pytest.raises(analysis.TrimFailed, match="no equilibrium: pendulum.rate still changes by"):
+    with pytest.raises(analysis.TrimFailed, match=r"no equilibrium: pendulum\.rate still changes by"):
         analysis.linearize(pendulum(), params={"torque.value": 10.0})
 
 
 def test_pd_control_cannot_hold_the_arms_in_exact_formation():
     bd = diagrams.formation(controller=blocks.ConsensusPD(1500, 380))
-    with pytest.warns(analysis.NoEquilibriumWarning, match="residual is an input of 37.8"):
+    with pytest.warns(analysis.NoEquilibriumWarning, match=r"residual is an input of 37\.8"):
         analysis.linearize(bd)
     point = analysis.trim(bd)
     assert point.holds
@@ -169,7 +169,7 @@ def test_a_gain_that_changes_with_time_is_refused_unless_a_time_is_named():
         wave=Sine(),
         product=(blocks.TeamProduct(), {"u1": "a", "u2": "wave"}),
     )
-    with pytest.raises(analysis.NotTimeInvariant, match="slopes of a.y change with time"):
+    with pytest.raises(analysis.NotTimeInvariant, match=r"slopes of a\.y change with time"):
         analysis.linearize(bd)
     assert_allclose(analysis.poles(bd, at=1), np.sin(1) - 1)
 

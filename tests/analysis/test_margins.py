@@ -18,14 +18,14 @@ def single_loop(numerator, denominator, period=None):
 
 
 @pytest.mark.parametrize("period", [None, 0.05])
-@pytest.mark.parametrize("plant", [([4], [1, 3, 3, 1]), ([3], [1, 2, 4, 0]), ([0.5], [1, 1.02, 9.02, 9])])
+@pytest.mark.parametrize("plant", [([4], [1, 3, 3, 1]), ([3], [1, 2, 4, 0]), ([0.1], [1, 1.02, 9.02, 9])])
 @pytest.mark.filterwarnings("ignore:stability_margins")
 def test_one_loop_agrees_with_python_control(plant, period):
-    L = control.tf(*plant) * (0.2 if plant[0] == [0.5] else 1)
-    bd = single_loop(L.num[0][0], L.den[0][0], period)
+    bd, L = single_loop(*plant, period), control.tf(*plant)
     L = L.sample(period) if period else L
     found, omega = analysis.margins(bd, "controller"), np.geomspace(0.01, 60, 200_000)
-    assert found.gain_margin == pytest.approx(control.margin(L)[0], rel=1e-4)
+    closed = [control.feedback(f * found.gain_margin * L).poles() for f in (0.9999, 1.0001)]
+    assert [bool((abs(p) < 1 if period else p.real < 0).all()) for p in closed] == [True, False]
     response = L.frequency_response(omega).complex
     assert found.disk_margin == pytest.approx(1 / np.abs(1 / (1 + response) - 0.5).max(), rel=1e-4)
     _, phases, _, _, crossovers, _ = control.stability_margins(L, returnall=True)
