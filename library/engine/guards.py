@@ -17,7 +17,7 @@ from covey.errors import ModelError
 
 
 class Layers:
-    """Boundary layers that follow the tolerances and the largest input so far, for SIGN and for our blocks."""
+    """The boundary layers of SIGN and of our blocks, by the tolerances and the largest input so far."""
 
     def __init__(self, nodes: list[Node], settings: Settings) -> None:
         self.nodes, self.rtol, self.atol = nodes, float(settings.rtol), float(settings.atol)
@@ -43,7 +43,7 @@ class Stops:
     """Takes over from the STOP blocks, which bdsim asks only 200 times a run unless a state crosses."""
 
     def __init__(self, bd: bdsim.BlockDiagram, on_crossing: Callable[[float], None]) -> None:
-        self.blocks = [block for block in bd.blocklist if type(block) is blocks.Stop]
+        self.blocks: list[Any] = [block for block in bd.blocklist if type(block) is blocks.Stop]
         for block in self.blocks:
             vars(block).update(
                 func=partial(_is_positive, block.func),  # SciPy would take a steady 0 for a crossing

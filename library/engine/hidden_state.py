@@ -7,6 +7,7 @@ in the user's variables.
 from __future__ import annotations
 
 import contextlib
+import dis
 import functools
 import pickle
 import random
@@ -33,10 +34,11 @@ def _in_library(module: str | None) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _names(code: types.CodeType) -> frozenset[str]:
-    """The globals and attributes that a function, or one within it, may touch."""
-    inner = (_names(constant) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return frozenset(code.co_names).union(*inner)
+def _names(code: types.CodeType, kind: str = "") -> frozenset[str]:
+    """The globals and attributes that a function, or one within it, may touch; or those of one kind."""
+    own = (i.argval for i in dis.get_instructions(code) if i.opcode in dis.hasname and kind in i.opname)
+    inner = (_names(constant, kind) for constant in code.co_consts if isinstance(constant, types.CodeType))
+    return frozenset(own).union(*inner)
 
 
 def _same(now: Iterable[Any], before: list[Any]) -> bool:
@@ -111,7 +113,8 @@ class Snapshot:
         self.code.append(function.__code__)
         names = _names(function.__code__)
         self._waiting += [function.__defaults__, function.__kwdefaults__, vars(function)]
-        reached = self._namespace(function.__globals__, names) + [self._cell(cell) for cell in cells]
+        reached = self._namespace(function.__globals__, _names(function.__code__, "GLOBAL"))
+        reached += map(self._cell, cells)
         for module in (value for value in reached if isinstance(value, types.ModuleType)):
             if not _in_library(module.__name__):
                 self._namespace(vars(module), names)

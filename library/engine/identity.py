@@ -85,7 +85,8 @@ class Describer:
         return getattr(value, "__qualname__", type(value).__qualname__)
 
     def _component(self, component: Component) -> Any:
-        cls, own = type(component), vars(component)
+        cls: type = type(component)
+        own = vars(component)
         if not self._is_our_class(cls):
             self.foreign.append(cls)
         settings = tuple(

@@ -26,7 +26,7 @@ def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
         for low, high in ((0.1, 1.0), (-1.0, -0.1), (-1.0, 1.0)):
             leaves, layout = jax.tree.flatten(shapes)
             drawn = [rng.uniform(low * size, high * size, leaf.shape or None) for leaf in leaves]
-            yield size, layout.unflatten(drawn)
+            yield size, jax.tree.unflatten(layout, drawn)
 
 
 def runs_on_numbers(netlist: Netlist, node: Node, equation: str, traced: dict[str, Any]) -> bool:

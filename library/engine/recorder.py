@@ -62,7 +62,7 @@ class Recorder:
                 size = np.size(equation(0.0, block.inport_values, state_map[block]))
                 if size != len(state_map[block]):
                     raise ModelError(
-                        f"{node.title}: its x0 has {len(state_map[block])} entries, but its input gives {size}"
+                        f"{node.title}: its x0 has {len(state_map[block])} entries, but it is given {size}"
                     )
         self.sample(0.0, simstate)
 

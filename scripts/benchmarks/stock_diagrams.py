@@ -1,6 +1,7 @@
 """Five ordinary diagrams in bdsim, in PathSim and in python-control, each with its exact output y."""
 
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import control
@@ -179,7 +180,7 @@ class Chain(Case):
         chain = [ps.Constant(1)]
         for rate in self.RATES:
             chain += [ps.Amplifier(rate), ps.TransferFunctionNumDen([1], [1, rate])]
-        return chain, [Connection(*wire) for wire in zip(chain, chain[1:], strict=False)]
+        return chain, [Connection(*wire) for wire in pairwise(chain)]
 
     def control(self, rtol: float) -> np.ndarray:
         chain = control.series(*(control.ss(-rate, rate, 1, 0) for rate in self.RATES))

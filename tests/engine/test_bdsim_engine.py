@@ -183,14 +183,15 @@ def test_our_blocks_and_bdsims_tick_in_one_plain_diagram():
 def test_bdsim_discovers_our_blocks():
     script = """
 import bdsim
-sim = bdsim.BDSim(packages="covey", sysargs=False, quiet=True, progress=False, graphics=False, toolboxes=False)
+sim = bdsim.BDSim(packages="covey", sysargs=False, quiet=True, graphics=False, toolboxes=False)
 bd = sim.blockdiagram()
 x = bd.TEAMINTEGRATOR(x0=[[1.0, 2.0], [3.0, 4.0]])
 bd.connect(x, gain := bd.TEAMGAIN(-1))
 bd.connect(gain, x.u)
 bd.connect(bd.CONSTANT(0.0), *(x[port] for port in range(1, x.nin)))
 bd.compile()
-print(type(bd.SIGN()).__module__, *sim.run(bd, T=1).x[-1].round(3))
+final = sim.run(bd, T=1).x[-1]
+print(type(bd.SIGN()).__module__, *final.round(3))
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout.splitlines()[-1] == "bdsim.blocks.functions 0.368 0.736 1.104 1.472"

@@ -46,6 +46,11 @@ def test_a_changed_global_closure_attribute_or_array_entry_is_seen(monkeypatch):
     assert at_one(bd) > 12
 
 
+def test_a_global_iterator_that_shares_its_name_with_an_attribute_is_no_hidden_state(monkeypatch):
+    monkeypatch.setitem(globals(), "real", iter(()))
+    assert at_one(of_time(lambda t: t.real + 1)) == 2
+
+
 def test_functions_of_one_name_are_told_apart():
     assert [at_one(of_time(f)) for f in (lambda t: t + 1, lambda t: t - 1)] == [2, 0]
 

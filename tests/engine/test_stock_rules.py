@@ -205,6 +205,15 @@ def test_switching_times_are_hit_exactly():
     assert_allclose(area[3], 1, rtol=1e-9)
 
 
+@pytest.mark.parametrize("fastest", [3, 300, 1e7])
+def test_a_system_of_many_states_takes_few_steps_whether_it_is_stiff_or_not(fastest):
+    bd, rates = blockdiagram(), np.geomspace(1, fastest, 80)
+    fed(bd.LTI_SS(-np.diag(rates), rates, np.eye(80), name="y"), bd.STEP(1))
+    run = covey.simulate(bd, T=5, dt=0.1, engine="compiled")
+    assert_allclose(run["y"], -np.expm1(-np.outer(np.maximum(run["time"] - 1, 0), rates)), atol=1e-5)
+    assert run.attrs["steps"] < 2000
+
+
 def test_a_tick_sees_a_switch_at_the_same_time_however_the_times_round(simulate):
     bd = blockdiagram()
     clock = bd.clock(0.7)
