@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 SHAPES = ((11, 10), (11, 22), (23, 2))
+RTOL = 2e-6  # the loosest of the ladder at which SciPy's RK23 is accurate enough
 
 
 class Scenario(NamedTuple):
@@ -68,10 +69,8 @@ def large(kind: str, agents: int) -> Scenario:
 
 
 def model(scenario: Scenario, gains: Gains, xp: Any = np) -> tuple[Callable[..., Any], Any]:
-    """The right-hand side f(t, y), and y(0). The first 2N entries of y are the positions."""
+    """The right-hand side f(t, y) and y(0), on a tuple of arrays that starts with the positions."""
     N, offsets, (k1, k2, k3, k4, rate) = len(scenario.pinning), scenario.offsets, gains
-    shapes = [(N, 2), (N, 2), (N, 2), (N, 1), (2,), (2,), *((N, *shape) for shape in SHAPES)]
-    ends = np.cumsum([np.prod(shape) for shape in shapes])
     diagonal = (scenario.weights.sum(axis=1) + scenario.pinning)[:, None]
     one, zero, mu = np.ones((N, 1)), np.zeros((N, 1)), np.array([0.2, 0.3])
 
@@ -83,8 +82,7 @@ def model(scenario: Scenario, gains: Gains, xp: Any = np) -> tuple[Callable[...,
         return (row[:, None, :] @ matrix)[:, 0]
 
     def f(t: Any, y: Any) -> Any:
-        pieces = zip([0, *ends], ends, shapes, strict=False)
-        p, v, integral, grown, leader_p, leader_v, V, Z, W = (y[a:b].reshape(shape) for a, b, shape in pieces)
+        p, v, integral, grown, leader_p, leader_v, V, Z, W = y
         zeta = filtered(p, v, leader_p, leader_v)
         size = abs(zeta).sum(axis=1, keepdims=True)
         kappa = size + grown
@@ -120,25 +118,37 @@ def model(scenario: Scenario, gains: Gains, xp: Any = np) -> tuple[Callable[...,
         dv = xp.stack([1.7 * r1 - M12 * r2, M11 * r2 - M12 * r1], axis=1) / (1.7 * M11 - M12**2)[:, None]
         d_integral = -times(sigma1, W) - k2 * (k3 + k4) * zeta - kappa * xp.sign(zeta)
         d_leader = -leader_p + mu * (1 - leader_p**2) * leader_v
-        rates = v, dv, d_integral, k2 * size * (size > 0.005), leader_v, d_leader, dV, dZ, dW
-        return xp.concatenate([rate.ravel() for rate in rates])
+        return v, dv, d_integral, k2 * size * (size > 0.005), leader_v, d_leader, dV, dZ, dW
 
     p, v, leader = xp.asarray(scenario.starts), np.zeros((N, 2)), np.array([1.0, -1.0])
     zeta = filtered(p, v, leader, 0.0)
-    start = p, v, (k3 + k4) * zeta, -abs(zeta).sum(axis=1), leader, np.zeros(2), *scenario.network
-    return f, xp.concatenate([part.ravel() for part in start])
+    grown = -abs(zeta).sum(axis=1, keepdims=True)
+    return f, (p, v, (k3 + k4) * zeta, grown, leader, np.zeros(2), *scenario.network)
+
+
+def flat_model(scenario: Scenario, gains: Gains, xp: Any = np) -> tuple[Callable[..., Any], Any]:
+    """The same on one vector."""
+    f, start = model(scenario, gains, xp)
+    ends = np.cumsum([part.size for part in start])
+    pieces = [(slice(end - part.size, end), part.shape) for end, part in zip(ends, start, strict=True)]
+
+    def flat(parts: Any) -> Any:
+        return xp.concatenate([part.ravel() for part in parts])
+
+    return lambda t, y: flat(f(t, [y[span].reshape(shape) for span, shape in pieces])), flat(start)
 
 
 def diffrax_program(
-    scenario: Scenario, T: float, solver: str, rtol: float, atol: float
-) -> Callable[[Gains], Any]:
-    """Gains to positions every 0.01 s, not yet jitted. PI step control suits a solver at its stability limit."""
+    scenario: Scenario, T: float, solver: str, flat: bool = True
+) -> Callable[[Gains, float], Any]:
+    """From gains and rtol to positions every 0.01 s, not yet jitted. PI control suits a stability limit."""
     import diffrax
     import jax.numpy as jnp
 
-    def positions(gains: Gains) -> Any:
-        f, y0 = model(scenario, gains, jnp)
+    def positions(gains: Gains, rtol: float) -> Any:
+        f, y0 = (flat_model if flat else model)(scenario, gains, jnp)
         times = jnp.linspace(0, T, round(T / 0.01) + 1)
+        first = (lambda y: y[: scenario.starts.size].reshape(-1, 2)) if flat else (lambda y: y[0])
         return diffrax.diffeqsolve(
             diffrax.ODETerm(lambda t, y, args: f(t, y)),
             getattr(diffrax, solver)(),
@@ -146,8 +156,8 @@ def diffrax_program(
             T,
             1e-6,
             y0,
-            saveat=diffrax.SaveAt(ts=times, fn=lambda t, y, args: y[: scenario.starts.size].reshape(-1, 2)),
-            stepsize_controller=diffrax.PIDController(rtol, atol, pcoeff=0.3, icoeff=0.4),
+            saveat=diffrax.SaveAt(ts=times, fn=lambda t, y, args: first(y)),
+            stepsize_controller=diffrax.PIDController(rtol, rtol / 100, pcoeff=0.3, icoeff=0.4),
             adjoint=diffrax.ForwardMode(),
             max_steps=None,
             throw=False,
@@ -156,12 +166,12 @@ def diffrax_program(
     return positions
 
 
-def bdsim_positions(scenario: Scenario, T: float, rtol: float = 1e-6, atol: float = 1e-9) -> np.ndarray:
+def bdsim_positions(scenario: Scenario, T: float) -> np.ndarray:
     """The same model as one block on bdsim's engine, with RK23, the fastest of its solvers here."""
     import bdsim
     from bdsim.blocks import Null
 
-    f, y0 = model(scenario, Gains())
+    f, y0 = flat_model(scenario, Gains())
 
     class Team(bdsim.ContinuousBlock):
         nin, nout = 0, 1
@@ -176,8 +186,43 @@ def bdsim_positions(scenario: Scenario, T: float, rtol: float = 1e-6, atol: floa
     bd = sim.blockdiagram()
     bd.connect(Team(x0=y0, bd=bd), Null(bd=bd))
     bd.compile()
-    out = sim.run(bd, T, dt=0.01, solver="RK23", rtol=rtol, atol=atol, check=False)
+    out = sim.run(bd, T, dt=0.01, solver="RK23", rtol=RTOL, atol=RTOL / 100, check=False)
     return out.x[:, : scenario.starts.size].reshape(len(out.t), -1, 2)
+
+
+def control_positions(scenario: Scenario, T: float) -> np.ndarray:
+    import control
+
+    f, y0 = flat_model(scenario, Gains())
+    size, times = scenario.starts.size, np.linspace(0, T, round(T / 0.01) + 1)
+    system = control.nlsys(
+        lambda t, y, u, params: f(t, y),
+        lambda t, y, u, params: y[:size],
+        states=y0.size,
+        inputs=0,
+        outputs=size,
+    )
+    options = {"rtol": RTOL, "atol": RTOL / 100}
+    response = control.input_output_response(
+        system, times, 0, y0, solve_ivp_method="RK23", solve_ivp_kwargs=options
+    )
+    return response.outputs.T.reshape(len(times), -1, 2)
+
+
+def pathsim_positions(scenario: Scenario, T: float) -> np.ndarray:
+    import pathsim
+    from pathsim.blocks import DynamicalSystem, Scope
+    from pathsim.solvers import RKBS32
+
+    f, y0 = flat_model(scenario, Gains())
+    size = scenario.starts.size
+    team, scope = DynamicalSystem(lambda y, u, t: f(t, y), lambda y, u, t: y[:size], y0), Scope()
+    wires = [pathsim.Connection(team[index], scope[index]) for index in range(size)]
+    accuracy = {"tolerance_lte_rel": 1e-4, "tolerance_lte_abs": 1e-5}
+    pathsim.Simulation([team, scope], wires, dt=1e-6, Solver=RKBS32, log=False, **accuracy).run(T)
+    steps, positions = scope.read()
+    times = np.linspace(0, T, round(T / 0.01) + 1)
+    return np.stack([np.interp(times, steps, row) for row in positions], axis=1).reshape(len(times), -1, 2)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,34 @@
+"""Single warm runs of the formation loop."""
+
+import time
+from collections.abc import Iterator
+
+import formation_peers as peers
+import numpy as np
+from contest import ACCURACY, contest, diagram
+from timing import Row, best_time
+
+import covey
+
+
+def rows() -> Iterator[Row]:
+    row, ours, peer, truth = contest("the paper's example, 30 s", peers.paper(), 30)
+    yield row
+    bd = diagram(peers.paper())
+    error = np.abs(covey.simulate(bd, 30)["p"] - truth).max().item()
+    default = best_time(lambda: covey.simulate(bd, 30))
+    yield Row("the same at default settings", default, row.peer, peer.seconds, f"error {error:.1e}")
+    for name, positions in (
+        ("bdsim, one NumPy block", peers.bdsim_positions),
+        ("python-control, one system", peers.control_positions),
+        ("PathSim, one block", peers.pathsim_positions),
+    ):
+        began = time.perf_counter()
+        error = np.abs(positions(peers.paper(), 30) - truth).max()
+        assert error <= ACCURACY, (name, error)
+        yield Row(row.work, ours.seconds, name, time.perf_counter() - began, f"peer's error {error:.1e}")
+    for rate in (20.0, 400.0):
+        yield contest(f"learning rates of {rate:g}, 30 s", peers.paper(), 30, rate, ("Heun", "Bosh3"))[0]
+    for kind in ("ring", "grid", "random"):
+        solvers = ("Heun", "Bosh3") if kind == "ring" else ("Heun",)
+        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=solvers)[0]
