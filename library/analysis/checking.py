@@ -25,10 +25,7 @@ from covey.modifiers import modified
 
 VERDICTS = {"fails": "unstable", "unknown": "unknown", "marginal": "marginal", "holds": "stable"}
 DISAGREEMENTS = {
-    (
-        True,
-        "unstable",
-    ): "The theorem's bounds ignore the plant and the timing: this loop is unstable within them.",
+    (True, "unstable"): "The theorem's bounds ignore the plant and the timing, and miss this instability.",
     (False, "stable"): "The theorem does not cover these gains, though they may well work.",
 }
 

@@ -96,6 +96,9 @@ class Findings:
             learns = any(loop.nodes[path].component.adaptive for path in loop.part("controller"))
             outcome = "has to learn it" if learns else "gives it only at an error, which will remain"
             self.notes.append(f"Exact formation needs an input of {size:.3g}. The controller {outcome}.")
+        signs = [path for path, node in loop.nodes.items() if "layer" in node.component.arguments("observe")]
+        if signs and not loop.learned("kappa"):
+            self.notes.append(f"The sign in {signs[0]} has no slope, so the poles are those without it.")
         self.notes += [AGREEMENT] * is_leaderless(loop)
         self.notes.append(
             EVIDENCE if len(self.points) > 1 else "A linearisation speaks of small errors only."
@@ -143,11 +146,8 @@ class Findings:
             self._fixed_graph(
                 [p.fixing({loop.mode: np.array(float(mode))}) for p in self.points], f" in mode {mode}"
             )
-        self.rows, self.times, self.growth = (
-            [row._replace(required="", verdict="") for row in self.rows],
-            (),
-            (),
-        )
+        self.rows = [row._replace(required="", verdict="") for row in self.rows]
+        self.times = self.growth = ()
         self.unknown("the modes follow a given order, and the poles of each do not decide the switched loop")
 
     def _markov(self, chain: Chain) -> None:

@@ -131,8 +131,9 @@ class Loop:
     @cached_property
     def planned(self) -> Entry | None:
         """A gain that the controller chooses as it goes. Its search has no slope, so it is never run."""
-        gain = self.signal("K") if self.is_team else None
-        return gain if gain and gain.path in self.downstream(self.part("plant")) else None
+        gain = self.signal("K") if self.is_team and "K" in self.netlist.exposed else None
+        reacts = gain and within(gain.path, "controller") and gain.path in self.downstream(self.part("plant"))
+        return gain if reacts else None
 
     def learned(self, name: str) -> list[Entry]:
         """The outputs with this name of the learning blocks that are held."""

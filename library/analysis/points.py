@@ -78,11 +78,8 @@ def _kept_in_place(point: Point, moving: bool) -> Point:
     hidden = [entry for entry, part in loop.parts(plant, seen).items() if not part.any()]
     drift = np.zeros(sight.shape[0])
     if moving:
-        motion, columns = (
-            flat([*map(point.rate, outside), np.ones(())]),
-            loop.instant.indices([*outside, TIME]),
-        )
-        drift = point.along(motion[None], columns, loop.instant.indices([error]))[0]
+        motion = flat([*map(point.rate, outside), np.ones(())])[None]
+        drift = point.along(motion, loop.instant.indices([*outside, TIME]), loop.instant.indices([error]))[0]
 
     def slopes(p: Point) -> Any:
         matrix = rate_slopes(p, plant, [], [*hidden, u], coupled=False)

@@ -61,10 +61,12 @@ class Poles(NamedTuple):
         return "marginal" if growth <= noise or abs(cluster.mean()) <= noise else "unstable"
 
     def without_origin(self, most: int) -> Poles:
-        """Without up to `most` poles at s = 0."""
+        """Without up to `most` poles at s = 0: those that lie close around it, with a sum of zero."""
         nearest = np.argsort(np.abs(self.s))[:most]
-        zero = nearest[np.abs(self.s[nearest]) <= SCATTER * self.scale]
-        return self._replace(values=np.delete(self.values, zero))
+        s = self.s[nearest]
+        scattered = (np.abs(s) <= SCATTER * self.scale) & (np.abs(s.cumsum()) <= ROUNDING * self.scale)
+        count = np.flatnonzero(scattered).max(initial=-1) + 1
+        return self._replace(values=np.delete(self.values, nearest[:count]))
 
     def condition(self, where: str = "") -> Condition:
         name = f"largest {'ln|z|/T' if self.dt else 'real part'} of a pole{where}"

@@ -69,6 +69,13 @@ def test_a_free_heading_is_no_instability():
     assert report.growth[0] == pytest.approx(slowest)
 
 
+def test_unlike_agents_without_a_leader_are_judged_by_their_disagreement():
+    bd, kp = double_integrators(covey.Graph.path(4), leader=False), np.array([1, 2, 3, 4])
+    for kd, verdict in ((2, "stable"), (-1e-5, "unstable")):
+        found = analysis.stability(bd, params={"controller.kp": kp, "controller.kd": kd})
+        assert (found.verdict, len(found.poles)) == (verdict, 6)
+
+
 def test_what_cannot_be_decided_reads_unknown():
     graph = covey.Graph.path(4, {1: 1})
     lossy = double_integrators(graph, coupling=diagrams.Network(loss=0.1))
