@@ -167,7 +167,7 @@ class MultirateLoop(SampledLoop):
 class Chain(Case):
     """A step through 100 gains and 100 lags in turn."""
 
-    name, T = "chain of 200 blocks", 20
+    name, T = "chain of 200 blocks", 15
     RATES = np.linspace(8, 12, 100).tolist()
 
     def bdsim(self, bd: Any) -> Any:
