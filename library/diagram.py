@@ -217,9 +217,12 @@ class Diagram(Configurable, FactoryDiagram):
         """Make bdsim's flat lists anew from the hierarchy, which stays as it is."""
         self.stand_ins: dict[str, bdsim.Block] = {}  # bdsim needs an object for each use of a block
         netlist = Netlist(self, compiled=False)
+        clocks = list(dict.fromkeys(clock for s in netlist.scopes for clock in s.wiring.stock_clocks))
         for node in netlist.nodes.values():
-            if node.home != node.path:
-                node.part = self.stand_ins[node.path] = copy.copy(node.part)
+            if node.home != node.path:  # bdsim's own blocks keep part of their state in attributes
+                twin = unattached(node.part, clocks) if node.component.stock else copy.copy(node.part)
+                node.part = self.stand_ins[node.path] = twin
+        self.clocklist = clocks
         self._flatten(netlist)
         self.compiling = True
         try:
@@ -236,7 +239,6 @@ class Diagram(Configurable, FactoryDiagram):
                     [*(s.name for s in node.scope.chain() if s.name)][::-1] + [_own_name(node)]
                 )
         self.blocklist, self.wirelist, self.subsystems = [node.part for node in nodes.values()], [], {}
-        self.clocklist = list(dict.fromkeys(clock for s in netlist.scopes for clock in s.wiring.stock_clocks))
         for clock in self.clocklist:
             clock.bd = self
             clock.blocklist = [block for block in clock.blocklist if block in self.blocklist]

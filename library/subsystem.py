@@ -6,6 +6,7 @@ from typing import Any
 
 from covey.block import Part
 from covey.diagram import Diagram
+from covey.errors import ModelError
 from covey.parameters import outer
 
 
@@ -29,6 +30,9 @@ class Subsystem(Part):
 
     def build(self, bd: Diagram) -> None:
         raise NotImplementedError(f"{self.title} needs a method build(self, bd)")
+
+    def check(self) -> None:
+        raise ModelError(f"{self.name}: bdsim cannot flatten a covey subsystem; put it in a covey.Diagram")
 
     def _build(self) -> None:
         bd = Diagram()

@@ -51,7 +51,10 @@ class Wiring:
         """The wiring of any diagram. One of bdsim's own is read and left as it is."""
         if hasattr(bd, "wiring"):
             return bd.wiring
-        wiring, names = cls(stock_clocks=bd.clocklist), {}
+        # SUBSYSTEM copies the clocks of its blocks, and no diagram lists the copies.
+        held = (value for block in bd.blocklist if block.isclocked for value in vars(block).values())
+        clocks = dict.fromkeys([*bd.clocklist, *(value for value in held if isinstance(value, bdsim.Clock))])
+        wiring, names = cls(stock_clocks=list(clocks)), {}
         for block in bd.blocklist:
             if isinstance(block, InPort):
                 names[block], wiring.inputs = BOUNDARY, ports(block, "outputs")
