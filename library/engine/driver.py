@@ -82,8 +82,14 @@ class Driver:
     def solver(self) -> Solver:
         return make_solver(self.solver_name, self.ode)
 
+    def initial(self) -> tuple[Arrays, Memory]:
+        return self.model.start()[:2]
+
+    def tick(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
+        return self.model.tick(t, x, self.model.tick_stock(t, x, memory, due), due)
+
     def start(self) -> Carry:
-        x, memory, _ = self.model.start()
+        x, memory = self.initial()
         layout = Layout(tuple((path, tuple(state.shape for state in states)) for path, states in x.items()))
         self.ode = Ode(self.model, layout)
         y, zero, count = self.ode.pack(x), jnp.zeros(()), jnp.zeros((), int)
@@ -237,7 +243,7 @@ class Driver:
             x, memory = self.ode.unpack(carry.y), carry.memory
             due = self._due(memory, after)
             # Sources switch first, however their times and those of the ticks have been rounded.
-            memory = model.tick(t, x, model.tick_stock(t, x, memory._replace(since=after), due), due)
+            memory = self.tick(t, x, memory._replace(since=after), due)
             progress = carry.progress._replace(end=self._end(carry.progress, t, x, memory, True))
             times = [tick_time(clock, k) for clock, k in zip(self.clocks, memory.ticks, strict=True)]
             times += [model.next_break(memory)] if self.switches else []

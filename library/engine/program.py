@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from covey.component import Array
 from covey.engine import cache
 from covey.engine.driver import Carry, Driver, Settings
-from covey.engine.identity import Calls, Listening, fingerprint, require_pure, shapes_of, structure
+from covey.engine.identity import Calls, Listening, fingerprint, jaxprs, require_pure, shapes_of, structure
 from covey.engine.kernel import as_one_kernel
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
@@ -34,8 +34,8 @@ class Program:
                 raise NotCompilable(f"{node.title} cannot be compiled: {node.component.reason}")
         self.netlist, self.recorded, self.solver = netlist, tuple(recorded), solver
 
-    def driver(self, values: Mapping[str, Any], settings: Settings, kind: type[Model] = Model) -> Driver:
-        model = kind(self.netlist, values, settings.seed, settings.rtol, settings.atol)
+    def driver(self, values: Mapping[str, Any], settings: Settings) -> Driver:
+        model = Model(self.netlist, values, settings.seed, settings.rtol, settings.atol)
         return Driver(model, settings, self.recorded, self.solver)
 
     def start(self, values: Mapping[str, Any], settings: Settings) -> Carry:
@@ -56,7 +56,8 @@ class Program:
         """Equal for programs that compute the same. Users' code is traced anew, as it may have changed."""
         described, foreign = structure(self.netlist)
         leaves, layout = jax.tree.flatten(values)
-        key = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
+        key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
+        key += (type(self).__name__,)
         if not foreign:
             return key
         if (known := cache.recall(("calls", key))) is not None:
@@ -83,6 +84,11 @@ class Program:
 
         jax.eval_shape(everything, values, settings)
         return calls
+
+    def operations(self, values: Mapping[str, Any]) -> set[str]:
+        """The names of the JAX primitives that the blocks' equations use."""
+        traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
+        return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
     def compiled(self, values: Mapping[str, Any], settings: Settings) -> list[Callable[..., Any]]:
         """`start` and `advance` as machine code."""

@@ -10,6 +10,7 @@ import bdsim
 import numpy as np
 
 from covey.errors import ModelError
+from covey.simulation import checked_seed
 
 
 class Axis(NamedTuple):
@@ -63,8 +64,8 @@ class Plan:
         if seeds is not None:
             if not np.iterable(seeds):
                 raise ModelError(f"seeds: expected a list such as range({seeds}), got {seeds!r}")
-            labels, values = _choices("seeds", seeds)
-            self.axes.append(Axis("seed", labels, {"seed": values}))
+            labels = np.array([checked_seed(seed) for seed in _choices("seeds", seeds)[1]])
+            self.axes.append(Axis("seed", labels, {}))
         self.coords |= {axis.name: axis.labels for axis in self.axes}
         self.dims = tuple(axis.name for axis in self.axes)
         self.shape = tuple(len(axis.labels) for axis in self.axes)
@@ -74,14 +75,18 @@ class Plan:
         """Runs of one case differ in their seed alone."""
         return run // self.shape[-1] if self.seeded else run
 
+    def seeds(self, runs: list[int]) -> list[np.int64]:
+        """Empty unless seeds are swept."""
+        return list(self.axes[-1].labels[np.mod(runs, self.shape[-1])]) if self.seeded else []
+
     def changes(self, run: int) -> dict[str, Any]:
-        """The modifiers of a run, and its "seed" if seeds are swept."""
+        """The modifiers of a run."""
         at = zip(self.axes, np.unravel_index(run, self.shape), strict=True)
         return {path: values[index] for axis, index in at for path, values in axis.values.items()}
 
     def along_each_axis(self) -> list[int]:
-        """Runs in which every value of every axis occurs."""
-        strides = [math.prod(self.shape[index + 1 :]) for index in range(len(self.shape))]
+        """Runs in which every value of every axis but the seeds occurs."""
+        axes = range(len(self.shape) - self.seeded)
         return sorted(
-            {0, *(i * stride for size, stride in zip(self.shape, strides, strict=True) for i in range(size))}
+            {0, *(i * math.prod(self.shape[axis + 1 :]) for axis in axes for i in range(self.shape[axis]))}
         )

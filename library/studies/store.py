@@ -68,7 +68,7 @@ class Store:
 def identify(study: Study) -> str:
     """A digest of everything that decides a study's results."""
     plan, jobs = study.plan, []
-    for run in {plan.case(run): run for run in plan.along_each_axis()}.values():
+    for run in plan.along_each_axis():
         try:
             jobs.append(_describe_job(study.job(run)))
         except ModelError as error:

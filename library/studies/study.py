@@ -11,10 +11,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from covey.engine.compiled import Runner
 from covey.engine.driver import Settings
+from covey.engine.lanes import LANES, LaneProgram, suits_lanes
 from covey.engine.outcome import Outcome
 from covey.errors import ModelError
-from covey.simulation import Job, checked_seed
+from covey.simulation import Job
 from covey.studies.plan import Plan
 
 OK = "ok"
@@ -38,8 +40,7 @@ class Study:
     cancelled: bool = False
 
     def modifiers(self, run: int) -> dict[str, Any]:
-        changes = self.plan.changes(run)
-        return {**self.params, **{path: value for path, value in changes.items() if path != "seed"}}
+        return {**self.params, **self.plan.changes(run)}
 
     def job(self, run: int) -> Job:
         return Job(self.bd, self.modifiers(run), self.settings, **self.options)
@@ -54,24 +55,46 @@ class Study:
             job = self.job(runs[0])
         except ModelError as error:
             return xr.Dataset({"status": ("run", np.array([f"refused: {error}"] * len(runs), object))})
-        statuses, outcomes = zip(*(self._run(job, run) for run in runs), strict=True)
-        result = xr.Dataset()
-        if self.keeps_signals and (columns := _padded(outcomes, int(self.settings.samples))):
-            result = job.dataset(columns, leading=("run",))
+        seeds = self.plan.seeds(runs) or [self.settings.seed]
+        if together := self._run_together(job, seeds):
+            statuses, columns = [OK] * len(runs), together
+            outcomes = [Outcome([column[i] for column in columns], None, 0) for i in range(len(runs))]
+        else:
+            statuses, outcomes = map(list, zip(*(self._run(job.run, seed) for seed in seeds), strict=True))
+            columns = _padded(outcomes, int(self.settings.samples)) if self.keeps_signals else []
+        result = job.dataset(columns, leading=("run",)) if self.keeps_signals and columns else xr.Dataset()
         if self.metrics:
             # A metric of a run that broke off would pass for a real one.
+            pairs = zip(statuses, outcomes, strict=True)
             rows = [
-                self._measure(job, o) if s == OK else xr.Dataset()
-                for s, o in zip(statuses, outcomes, strict=True)
+                self._measure(job, outcome) if status == OK else xr.Dataset() for status, outcome in pairs
             ]
-            result = result.merge(
-                _stack([row.expand_dims("run") for row in rows]), join="outer", compat="override"
-            )
+            measured = _stack([row.expand_dims("run") for row in rows])
+            result = result.merge(measured, join="outer", compat="override")
         result["status"] = "run", np.array(statuses, object)
         return result
 
-    def _run(self, job: Job, run: int) -> tuple[str, Outcome]:
-        seed = self.plan.changes(run).get("seed", self.settings.seed)
+    def has_lanes(self, job: Job) -> bool:
+        """Whether seeds run in vector lanes. It takes many of them to repay that second program."""
+        many = self.plan.seeded and self.plan.shape[-1] >= 4 * LANES
+        return bool(many and job.runner and suits_lanes(job.runner, self.settings))
+
+    def _run_together(self, job: Job, seeds: list[np.int64]) -> list[np.ndarray] | None:
+        """Each signal over these seeds. None if there are no lanes, or if a run fails and so stops the others."""
+        if not self.has_lanes(job):
+            return None
+        program = LaneProgram(job.netlist, job.sources, str(job.solver))
+        runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
+        columns = [np.empty((len(seeds), int(self.settings.samples), *shape[1:])) for shape in runner.shapes]
+        for start in range(0, len(seeds), LANES):
+            status, outcome = self._run(runner.run, np.resize(seeds[start : start + LANES], LANES))
+            if status != OK or not all(np.isfinite(column.sum()) for column in outcome.columns):
+                return None
+            for whole, column in zip(columns, outcome.columns, strict=True):
+                whole[start : start + LANES] = column.swapaxes(0, 1)[: len(seeds) - start]
+        return columns
+
+    def _run(self, run: Callable[..., Outcome], seed: Any) -> tuple[str, Outcome]:
         deadline = time.monotonic() + self.timeout
 
         def watch(t: float) -> None:
@@ -79,7 +102,7 @@ class Study:
                 raise Abandoned(f"timed out at t = {t:.6g} s")
 
         try:
-            outcome = job.run(self.settings._replace(seed=checked_seed(seed)), watch)
+            outcome = run(self.settings._replace(seed=seed), watch)
         except Abandoned as reason:
             if self.cancelled:
                 raise
@@ -101,7 +124,7 @@ def _as_variable(name: str, value: Any) -> xr.DataArray:
     return xr.DataArray(array, dims=[f"{name}_{axis}" for axis in range(array.ndim)])
 
 
-def _padded(outcomes: tuple[Outcome, ...], samples: int) -> list[np.ndarray]:
+def _padded(outcomes: list[Outcome], samples: int) -> list[np.ndarray]:
     """Each signal over all runs, with NaN where a run has no samples."""
     like = next((outcome.columns for outcome in outcomes if outcome.columns), [])
     columns = [np.empty((len(outcomes), samples, *column.shape[1:])) for column in like]

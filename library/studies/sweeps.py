@@ -12,12 +12,13 @@ import bdsim
 import numpy as np
 import xarray as xr
 
+from covey.engine.lanes import LANES
 from covey.engine.model import ATOL, RTOL
 from covey.engine.outcome import require_memory
 from covey.errors import ModelError
 from covey.modifiers import modified
 from covey.parameters import option
-from covey.simulation import Job, checked_seed, progress_bar, run_settings
+from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.plan import Plan
 from covey.studies.store import Store
 from covey.studies.study import Study, missing
@@ -85,19 +86,20 @@ def sweep(
         plan.size * (run_bytes if keeps_signals else 64), f"the result of these {plan.size:,} runs", remedy
     )
 
-    lanes = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or _cores()
-    lanes = max(1, lanes)
-    fitting = int(memory / (6 * lanes * run_bytes + 1))
-    size = COUNT.clean(chunk, "chunk") or max(1, min(CHUNK_RUNS, fitting, plan.size // (8 * lanes)))
+    threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or _cores()
+    threads = max(1, threads)
+    fitting = int(memory / (6 * threads * run_bytes + 1))
+    usual = 2 * LANES if study.has_lanes(first) else min(CHUNK_RUNS, plan.size // (8 * threads))
+    size = COUNT.clean(chunk, "chunk") or max(1, min(usual, fitting))
     kept = Store(store, study, size) if store is not None else None
     size = kept.chunk if kept else size
     chunks = (range(start, min(start + size, plan.size)) for start in range(0, plan.size, size))
 
     result, done = Result(plan), 0
-    pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(lanes)
+    pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(threads)
     with progress_bar(plan.size, "runs") as report:
         try:
-            for runs, part in _completed(study, chunks, pool, 2 * lanes, kept):
+            for runs, part in _completed(study, chunks, pool, 2 * threads, kept):
                 result.insert(runs, part)
                 report(done := done + len(runs))
         finally:
@@ -113,10 +115,7 @@ def _cores() -> int:
 
 def _checked_first_job(study: Study) -> Job:
     """A misspelt path or an impossible value fails now, and not hours into the study."""
-    plan = study.plan
-    for seed in plan.axes[-1].values["seed"] if plan.seeded else ():
-        checked_seed(seed)
-    for run in {plan.case(run): run for run in plan.along_each_axis()}.values():
+    for run in study.plan.along_each_axis():
         with modified(study.bd, study.modifiers(run)):
             pass
     return study.job(0)

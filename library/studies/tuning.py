@@ -8,12 +8,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import bdsim
-import jax
 import numpy as np
 from scipy import optimize
 
-from covey.engine.identity import jaxprs
-from covey.engine.model import Model
 from covey.errors import ModelError, SimulationError, unknown
 from covey.modifiers import free_value, modified
 from covey.parameters import numbers
@@ -227,5 +224,4 @@ def _is_smooth(job: Job) -> bool:
         "layer" in n.component.arguments("observe") for n in job.netlist.nodes.values()
     ):
         return False
-    traced = jax.make_jaxpr(lambda values: Model(job.netlist, values).exercise(0.0))(job.runner.values)
-    return not JUMPS & {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
+    return not JUMPS & job.runner.program.operations(job.runner.values)

@@ -1,5 +1,6 @@
 import os
 
+import jax.numpy as jnp
 import numpy as np
 import pytest
 import xarray as xr
@@ -7,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from small import Decay, Draw, diagram
 
 import covey
-from covey import blocks
+from covey import blocks, diagrams
 
 
 def noisy():
@@ -126,3 +127,30 @@ def test_a_cluster_that_loses_a_worker_gives_the_whole_result(tmp_path):
         runs = covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}, client=client)
     assert (tmp_path / "killed").exists()
     xr.testing.assert_identical(runs, covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}))
+
+
+@pytest.mark.parametrize("chunk", [None, 50])
+def test_many_seeds_of_a_sampled_loop_run_in_lanes_and_equal_single_runs(chunk):
+    bd = diagrams.switching_consensus(controller=blocks.ConsensusGain([2, 1]))
+    runs = covey.sweep(bd, 2, seeds=range(130), chunk=chunk)
+    for seed in (0, 49, 50, 129):
+        single = covey.simulate(bd, 2, seed=seed)
+        xr.testing.assert_allclose(runs[list(single)].sel(seed=seed, drop=True), single, rtol=0, atol=1e-13)
+
+
+class Unlucky(covey.SampledBlock):
+    inputs, outputs, states = {"u": "a draw"}, {"y": "zero"}, {"y": "zero, or NaN after a draw below 0.002"}
+
+    def initial(self):
+        return 0.0
+
+    def update(self, y, u):
+        return y + 0 * jnp.log(u - 0.002)
+
+
+def test_a_seed_that_fails_in_a_lane_spoils_no_other():
+    draws = covey.sweep(diagram(0.1, a=Draw()), 1, 0.1, seeds=range(130))["a"]
+    runs = covey.sweep(diagram(0.1, a=Draw(), b=(Unlucky(), {"u": "a"})), 1, 0.1, seeds=range(130))
+    assert_array_equal(runs["status"] != "ok", unlucky := (draws < 0.002).any("time"))
+    assert unlucky.any()
+    assert_array_equal(runs["a"][~unlucky], draws[~unlucky])
