@@ -78,7 +78,7 @@ class Program:
         calls: Calls = {}
 
         def everything(values: Mapping[str, Any], settings: Settings) -> None:
-            model = Listening(self.netlist, values, settings.seed, settings.rtol, settings.atol)
+            model = Listening(self.netlist, values, 0, settings.rtol, settings.atol)
             model.calls = calls
             model.exercise(settings.dt)
 
