@@ -76,7 +76,7 @@ class ExpectedCost(PredictorBlock):
             return (H[:, :, None, :, None] * gains[:, :, None, :]).reshape(len(H), -1, agents * n)
 
         F, HK = jnp.kron(team, A) - coupled(product(B, K)), coupled(K)
-        Q, last = self.Ts * identity, 0.0
+        Q, last = self.Ts * jnp.asarray(identity), jnp.zeros(())
         if self.weighting == "graph":
             HI = coupled(np.broadcast_to(np.eye(n), (agents, n, n)))
             Q = last = (HI + HI.mT) / 2  # counted from step 1 to the last, not from step 0

@@ -48,6 +48,7 @@ def slowest_plan(bd: covey.Diagram) -> float:
     """The longest that the engine takes for one plan and the five samples that it serves."""
     settings = run_settings(bd, T)
     runner = Job(bd, None, settings).runner
+    assert runner is not None
     times = np.empty((5, 500))
     for repeat in times:
         carry = runner.start(runner.values, settings)
