@@ -1,7 +1,11 @@
 """Single warm runs of the formation loop."""
 
+import os
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import formation_peers as peers
 import numpy as np
@@ -27,6 +31,12 @@ def rows() -> Iterator[Row]:
         error = np.abs(positions(peers.paper(), 30) - truth).max()
         assert error <= ACCURACY, (name, error)
         yield Row(row.work, ours.seconds, name, time.perf_counter() - began, f"peer's error {error:.1e}")
+    if python := os.environ.get("JAXONOMY_PYTHON"):
+        with tempfile.TemporaryDirectory() as folder:
+            command = [python, Path(__file__).with_name("jaxonomy_peer.py"), file := f"{folder}/p.npy", "2e-6"]
+            seconds = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
+            error = np.abs(np.load(file) - truth).max()
+        yield Row(row.work, ours.seconds, "Jaxonomy, one system", seconds, f"peer's error {error:.1e}")
     for rate in (20.0, 400.0):
         yield contest(f"learning rates of {rate:g}, 30 s", peers.paper(), 30, rate, ("Heun", "Bosh3"))[0]
     for kind in ("ring", "grid", "random"):
