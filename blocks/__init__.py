@@ -1,13 +1,125 @@
 """Leaf blocks. A team is one block: its signals have one row per agent."""
 
-import importlib
-import pkgutil
-from typing import Any
+from covey.blocks.actuation import Saturation, ZeroOrderHold
+from covey.blocks.actuator_dynamics import Actuator, Shortfall
+from covey.blocks.arithmetic import (
+    DeadZone,
+    TeamConstant,
+    TeamGain,
+    TeamIntegrator,
+    TeamProduct,
+    TeamSign,
+    TeamSum,
+)
+from covey.blocks.baselines import CooperativeAdaptive, RbfAdaptive
+from covey.blocks.control_systems import SystemController, SystemPlant, TeamSystem
+from covey.blocks.controllers import ConsensusPD, ConsensusPID
+from covey.blocks.coupling import FixedMode, FixedOffsets, FormationError, GraphCoupling, Split
+from covey.blocks.deadline import DeadlinePlan, MatchingGains
+from covey.blocks.delays import Arrival, History, Interpolation
+from covey.blocks.disturbances import SinusoidalDisturbance
+from covey.blocks.expected_cost import ExpectedCost
+from covey.blocks.forecast import Forecast
+from covey.blocks.gain_search import LogTargets, RandomSearch, Selection, Shortlist, StopCriterion, StoredGain
+from covey.blocks.gains import ConsensusGain, GainFeedback
+from covey.blocks.grid_search import GridSearch, GridStep
+from covey.blocks.leaders import ConstantLeader, VanDerPolLeader
+from covey.blocks.linear_agents import LinearAgents, LinearLeader
+from covey.blocks.nested_plants import MixedTeam, PlantLeader
+from covey.blocks.network import (
+    Broadcast,
+    EventTrigger,
+    LinkDifference,
+    LinkSum,
+    MeasurementNoise,
+    PacketLoss,
+    Quantiser,
+)
+from covey.blocks.plants import AffinePlant, DoubleIntegrator, SingleIntegrator, TwoLinkArm
+from covey.blocks.predictors import PredictorBlock, RolloutCost
+from covey.blocks.rise import AdaptiveGain, FilteredError
+from covey.blocks.schedules import ModeSchedule
+from covey.blocks.surrogates import CascadeNet, ElmanNet, FeedforwardNet, FitNet, SurrogateBlock
+from covey.blocks.switching import MarkovChain, ModeSequence
+from covey.blocks.three_layer import ThreeLayerNetwork
+from covey.blocks.trajectories import FunctionLeader, MovingOffsets
+from covey.blocks.vehicles import Quadrotor, ThirdOrderVehicle, Unicycle
 
-
-def __getattr__(name: str) -> Any:
-    modules = [module.name for module in pkgutil.iter_modules(__path__)]
-    for module in [] if name in modules or name.startswith("_") else modules:
-        if name in (found := vars(importlib.import_module(f"{__name__}.{module}"))):
-            return found[name]
-    raise AttributeError(name)
+__all__ = [
+    "Actuator",
+    "AdaptiveGain",
+    "AffinePlant",
+    "Arrival",
+    "Broadcast",
+    "CascadeNet",
+    "ConsensusGain",
+    "ConsensusPD",
+    "ConsensusPID",
+    "ConstantLeader",
+    "CooperativeAdaptive",
+    "DeadZone",
+    "DeadlinePlan",
+    "DoubleIntegrator",
+    "ElmanNet",
+    "EventTrigger",
+    "ExpectedCost",
+    "FeedforwardNet",
+    "FilteredError",
+    "FitNet",
+    "FixedMode",
+    "FixedOffsets",
+    "Forecast",
+    "FormationError",
+    "FunctionLeader",
+    "GainFeedback",
+    "GraphCoupling",
+    "GridSearch",
+    "GridStep",
+    "History",
+    "Interpolation",
+    "LinearAgents",
+    "LinearLeader",
+    "LinkDifference",
+    "LinkSum",
+    "LogTargets",
+    "MarkovChain",
+    "MatchingGains",
+    "MeasurementNoise",
+    "MixedTeam",
+    "ModeSchedule",
+    "ModeSequence",
+    "MovingOffsets",
+    "PacketLoss",
+    "PlantLeader",
+    "PredictorBlock",
+    "Quadrotor",
+    "Quantiser",
+    "RandomSearch",
+    "RbfAdaptive",
+    "RolloutCost",
+    "Saturation",
+    "Selection",
+    "Shortfall",
+    "Shortlist",
+    "SingleIntegrator",
+    "SinusoidalDisturbance",
+    "Split",
+    "StopCriterion",
+    "StoredGain",
+    "SurrogateBlock",
+    "SystemController",
+    "SystemPlant",
+    "TeamConstant",
+    "TeamGain",
+    "TeamIntegrator",
+    "TeamProduct",
+    "TeamSign",
+    "TeamSum",
+    "TeamSystem",
+    "ThirdOrderVehicle",
+    "ThreeLayerNetwork",
+    "TwoLinkArm",
+    "Unicycle",
+    "VanDerPolLeader",
+    "ZeroOrderHold",
+]

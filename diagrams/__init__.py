@@ -1,13 +1,23 @@
 """Wiring: the papers' figures as subsystems, and the closed loops."""
 
-import importlib
-import pkgutil
-from typing import Any
+from covey.diagrams.consensus_loop import switching_consensus
+from covey.diagrams.deadline_mpc import DeadlineMpc
+from covey.diagrams.delay import Delay, Delaying
+from covey.diagrams.formation_loop import formation
+from covey.diagrams.network import Network
+from covey.diagrams.neural_mpc import NeuralMpc
+from covey.diagrams.neural_rise import NeuralRise
+from covey.diagrams.robust import Rise, SlidingMode
 
-
-def __getattr__(name: str) -> Any:
-    modules = [module.name for module in pkgutil.iter_modules(__path__)]
-    for module in [] if name in modules or name.startswith("_") else modules:
-        if name in (found := vars(importlib.import_module(f"{__name__}.{module}"))):
-            return found[name]
-    raise AttributeError(name)
+__all__ = [
+    "DeadlineMpc",
+    "Delay",
+    "Delaying",
+    "Network",
+    "NeuralMpc",
+    "NeuralRise",
+    "Rise",
+    "SlidingMode",
+    "formation",
+    "switching_consensus",
+]

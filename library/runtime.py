@@ -13,13 +13,7 @@ import bdsim.blocks
 
 @functools.cache
 def _block_classes() -> dict[str, type]:
-    import pkgutil
-
-    ours = importlib.import_module("covey.blocks").__path__
-    modules = (
-        bdsim.blocks,
-        *(importlib.import_module(f"covey.blocks.{m.name}") for m in pkgutil.iter_modules(ours)),
-    )
+    modules = bdsim.blocks, importlib.import_module("covey.blocks")
     found = {
         name: value for module in modules for name, value in vars(module).items() if isinstance(value, type)
     }

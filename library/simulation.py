@@ -52,7 +52,8 @@ def simulate(
         bd: a `covey.Diagram`, or any bdsim diagram.
         T: the duration in seconds.
         dt: the time between samples. It has no effect on their accuracy.
-        params: modifiers by dotted path, for this run only: `{"controller.k3": 500}`. A block replaces the one there.
+        params: modifiers by dotted path, for this run only: `{"controller.k3": 500}`.
+            A block replaces the one there.
         seed: of all random draws; `bd.seed` by default.
         record: more signals or states to record, by path: `["controller.network.W"]`.
         signals: record these in place of the diagram's usual ones.
@@ -157,7 +158,7 @@ def run_settings(
 
 
 def checked_seed(seed: Any) -> np.int64:
-    if not isinstance(seed, int | float | np.number) or not 0 <= seed < 2**63 or seed % 1:
+    if not isinstance(seed, int | float | np.number) or not 0 <= seed < 2**63 or seed != int(seed):
         raise ModelError(f"seed: expected a whole number of at least 0, got {seed!r}")
     return np.int64(seed)
 

@@ -80,6 +80,8 @@ class Binder:
                 return self._value(level.settings[name], join(level.home, name), level.parent)
             if isinstance(child, Node):
                 return self.bind(child)
+            if child and isinstance(child.part, Component):
+                return child.part  # a subsystem has no equations, but may declare its order
         if fallback is REQUIRED:
             raise ValueError(f"it needs {name!r}, which no enclosing diagram has")
         return np.asarray(fallback, float) if isinstance(fallback, int | float) else fallback
@@ -125,6 +127,5 @@ def validate(netlist: Netlist, duration: float) -> None:
 
 def _check_team(declared: Any, value: Any, home: str, agents: int | None) -> None:
     if declared.per_agent and agents and np.ndim(value) and len(value) != agents:
-        raise ModelError(
-            f"{join(home, declared.name)}: expected one number, or one for each of {agents} agents, got {len(value)}"
-        )
+        expected = f"expected one number, or one for each of {agents} agents"
+        raise ModelError(f"{join(home, declared.name)}: {expected}, got {len(value)}")

@@ -112,7 +112,8 @@ def _read(path: Path) -> list[Any]:
     if name != path.name:
         raise ValueError(path)
     return [
-        serialize_executable.deserialize_and_load(*e, execution_devices=jax.devices()[:1]) for e in entries
+        serialize_executable.deserialize_and_load(code, given, returned, None, jax.devices()[:1])
+        for code, given, returned in entries
     ]
 
 

@@ -169,7 +169,7 @@ class Driver:
             sample, buffers = when(fits(state), lambda: record(state), state)
         else:
             sample, buffers = jax.lax.while_loop(fits, record, state)
-        # A step whose samples do not all fit is taken again by the next call, so buffers never change a result.
+        # A step whose samples do not all fit is taken again in the next call, so buffers change no result.
         again = covered(sample)
         progress, stepper = _select(again, (before, carry.stepper), (after.progress, after.stepper))
         kept = ~again & ~after.stepper.rejected
@@ -260,7 +260,7 @@ class Driver:
         return carry._replace(progress=progress, memory=memory, event=event), now
 
     def _due(self, memory: Memory, t: Array) -> Mapping[Clock, Array]:
-        """Which clocks tick now. One that ticks at every event is known to, which spares its blocks a branch."""
+        """Which clocks tick now. Plain True for one that ticks at every event, which spares a branch."""
 
         def divides(fast: Clock, slow: Clock) -> bool:
             ratio = slow.period / fast.period

@@ -96,7 +96,9 @@ class Describer:
         )
         replaced = tuple((name, self(own[name])) for name in sorted(own.keys() & _class_attributes(cls)))
         ports = tuple(component.inputs), tuple(component.outputs), tuple(component.states)
-        return cls.__module__, cls.__qualname__, ports, component.slow, settings, replaced
+        order = getattr(cls, "order", None)  # other blocks read a plant's
+        marks = component.slow, component.hot, order if isinstance(order, int) else None
+        return cls.__module__, cls.__qualname__, ports, marks, settings, replaced
 
     def with_code(self, value: Any) -> tuple[Any, list[Any]]:
         self.foreign = []
@@ -134,7 +136,7 @@ def structure(netlist: Netlist) -> tuple[Any, list[Node]]:
                 or not (scope.part.declared[name].traced or isinstance(value, Component))
             ]
         )
-        scopes.append((scope.path, described))
+        scopes.append((scope.path, described, getattr(scope.part, "order", None)))
         if code or scope.parent in tainted:
             tainted.add(scope)
     for node in netlist.nodes.values():

@@ -29,7 +29,7 @@ PRIMITIVES = frozenset(
     reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n shift_left
     shift_right_logical sign sin sinh slice split sqrt square squeeze stack stop_gradient sub tan tanh
     threefry2x32 tile transpose unstack while xor
-    """.split()
+    """.split()  # noqa: SIM905
 )
 
 

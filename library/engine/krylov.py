@@ -70,7 +70,7 @@ def colour(links: Links) -> Array:
 
 
 def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
-    """x for which no entry of rhs − product(x) exceeds 1. NaN if there is none soon, which rejects the step."""
+    """x for which no entry of rhs − product(x) exceeds 1. NaN, which rejects the step, if none comes."""
 
     def iterate(state: tuple[Parts, Parts, Parts, Array, Array]) -> tuple[Parts, Parts, Parts, Array, Array]:
         x, residual, direction, rho, count = state
@@ -135,7 +135,8 @@ class Krylov:
         self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
     ) -> tuple[Blocks, Solve, Array]:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
-        jacobian = linearized(rates, t, z)
+        # The factors are made finite and not the products, which must stay linear.
+        jacobian = jax.tree.map(lambda a: finite(a) if a.dtype == float else a, linearized(rates, t, z))
 
         @jax.jit
         def matrix(x: Parts) -> Parts:

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from covey.component import Array
 from covey.engine.model import when
-from covey.engine.ode import SMALL, Ode
+from covey.engine.ode import SMALL
 
 Rates = Callable[[Array, Array], Array]
 Solve = Callable[[Array], Array]
@@ -53,8 +53,7 @@ def finite(slopes: Array) -> Array:
 
 def linearized(rates: Rates, t: Array, z: Array) -> Rates:
     """The products with ∂f/∂t and J. A gradient treats them as constants, which a W-method allows."""
-    jacobian = jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])
-    return jax.tree.map(lambda slopes: finite(slopes) if slopes.dtype == float else slopes, jacobian)
+    return jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])  # type: ignore[no-any-return]
 
 
 class Factored(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import zlib
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -261,17 +261,16 @@ class Model:
 
         for node in (node for node in self.netlist.order if node.path in needed):
             if node.clock and node.held:
-                before = {name: held[name] for name in (node.path, *self._shown(node, states[node.path]))}
-                after, states[node.path] = when(
-                    due[node.clock], lambda n=node: sample(n), (before, states[node.path])
-                )  # type: ignore[misc]
+                old = states[node.path]
+                before = {name: held[name] for name in (node.path, *self._shown(node, old))}
+                after, states[node.path] = when(due[node.clock], partial(sample, node), (before, old))
                 held |= after
                 outputs[node.path] = after[node.path]
             else:
                 outputs[node.path], _ = self.observe(node, t, (x | states).get(node.path), outputs, memory)
         for node in sampled:
             if node.clock and (old := states[node.path]) and not node.component.has("sample"):
-                update = lambda n=node, old=old: self.call(n, "update", t, old, outputs, memory)  # noqa: E731
+                update = partial(self.call, node, "update", t, old, outputs, memory)
                 states[node.path] = when(due[node.clock], update, old)
         ticks = tuple(k + due[clock] for k, clock in zip(memory.ticks, self.netlist.clocks, strict=True))
         return memory._replace(states=states, held=held, ticks=ticks)

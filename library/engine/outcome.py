@@ -23,7 +23,7 @@ class Failure(NamedTuple):
                 f"the run diverged at t = {self.time:.6g} s in {self.block}, whose values overflow or are NaN"
             )
         return (
-            f"the run stalled at t = {self.time:.6g} s in {self.block}: the solver's steps have all but stopped. "
+            f"the run stalled at t = {self.time:.6g} s in {self.block}: its steps have all but stopped. "
             "The loop may be unstable, or chatter across a switch"
         )
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -90,7 +90,7 @@ class Program:
         traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
-    def compiled(self, values: Mapping[str, Any], settings: Settings) -> list[Callable[..., Any]]:
+    def compiled(self, values: Mapping[str, Any], settings: Settings) -> list[Any]:
         """`start` and `advance` as machine code."""
 
         def build() -> list[Any]:

@@ -72,7 +72,7 @@ class Stretch:
         weights: Any,
         adjoint: Any,
     ) -> Any:
-        """Takes `adjoint`, of the moving parts and of the free parameters, from the stretch's end to its start.
+        """Takes the `adjoint` of the moving parts and the free parameters from the end to the start.
 
         `weights` are the metric's derivatives by the samples, from the stretch's first one on.
         """

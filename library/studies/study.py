@@ -80,7 +80,7 @@ class Study:
         return bool(many and job.runner and suits_lanes(job.runner, self.settings))
 
     def _run_together(self, job: Job, seeds: list[np.int64]) -> list[np.ndarray] | None:
-        """Each signal over these seeds. None if there are no lanes, or if a run fails and so stops the others."""
+        """Each signal over these seeds. None without lanes, or if a run fails and so stops the rest."""
         if not self.has_lanes(job):
             return None
         program = LaneProgram(job.netlist, job.sources, str(job.solver))
@@ -129,9 +129,8 @@ def _padded(outcomes: list[Outcome], samples: int) -> list[np.ndarray]:
     like = next((outcome.columns for outcome in outcomes if outcome.columns), [])
     columns = [np.empty((len(outcomes), samples, *column.shape[1:])) for column in like]
     for index, outcome in enumerate(outcomes):
-        for column, values in itertools.zip_longest(columns, outcome.columns, fillvalue=np.nan):
-            count = len(values) if outcome.columns else 0
-            column[index, :count], column[index, count:] = values, np.nan
+        for column, values in zip(columns, outcome.columns or [part[:0] for part in like], strict=True):
+            column[index, : len(values)], column[index, len(values) :] = values, np.nan
     return columns
 
 

@@ -86,7 +86,7 @@ def sweep(
         plan.size * (run_bytes if keeps_signals else 64), f"the result of these {plan.size:,} runs", remedy
     )
 
-    threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or _cores()
+    threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or cores()
     threads = max(1, threads)
     fitting = int(memory / (6 * threads * run_bytes + 1))
     usual = 2 * LANES if study.has_lanes(first) else min(CHUNK_RUNS, plan.size // (8 * threads))
@@ -109,7 +109,7 @@ def sweep(
     return result.dataset().assign_attrs(attributes)
 
 
-def _cores() -> int:
+def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import bdsim
@@ -13,9 +15,10 @@ from scipy import optimize
 
 from covey.errors import ModelError, SimulationError, unknown
 from covey.modifiers import free_value, modified
-from covey.parameters import numbers
 from covey.simulation import Job, progress_bar, run_settings
-from covey.studies.gradients import Metric, Trial, as_given
+from covey.studies.box import Box
+from covey.studies.gradients import Metric, Trial
+from covey.studies.sweeps import cores
 
 METHODS = {"gradient": "SLSQP", "search": "COBYQA"}
 JUMPS = {"sign", "round", "floor", "ceil", "argmin", "argmax"}
@@ -38,54 +41,88 @@ class Tuned:
     method: str
 
 
-class Box:
-    """The free parameters as a point in the unit cube. A range of over a decade is searched by its logarithm."""
-
-    def __init__(self, bounds: Mapping[str, Any], starts: Mapping[str, Any]) -> None:
-        self.shapes, lows, highs = {}, [], []
-        for path, pair in bounds.items():
-            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
-                raise ModelError(f"{path}: expected bounds (low, high), got {pair!r:.60}")
-            self.shapes[path] = shape = np.shape(starts[path])
-            low, high = (numbers(bound, f"the bounds of {path}").ravel() for bound in pair)
-            if not {low.size, high.size} <= {1, np.prod(shape)} or (low >= high).any():
-                raise ModelError(
-                    f"{path}: expected each low bound below its high one, in shape {shape}, got {pair!r:.60}"
-                )
-            lows.append(np.resize(low, shape).ravel())
-            highs.append(np.resize(high, shape).ravel())
-        self.low, self.high = np.concatenate(lows), np.concatenate(highs)
-        self.logarithmic = (self.low > 0) & (self.high > 10 * self.low)
-        self.origin = self._warp(self.low)
-        self.span = self._warp(self.high) - self.origin
-        self.start = (self._warp(self.flat(starts).clip(self.low, self.high)) - self.origin) / self.span
-
-    def _warp(self, values: np.ndarray) -> np.ndarray:
-        return np.log(values, out=values.copy(), where=self.logarithmic)
-
-    def flat(self, by_path: Mapping[str, Any]) -> np.ndarray:
-        return np.concatenate([np.ravel(by_path[path]) for path in self.shapes]).astype(float)
-
-    def values(self, point: np.ndarray) -> np.ndarray:
-        warped = self.origin + self.span * point
-        return np.exp(warped, out=warped, where=self.logarithmic).clip(self.low, self.high)
-
-    def params(self, point: np.ndarray) -> dict[str, Any]:
-        pieces = np.split(
-            self.values(point), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
-        )
-        return {
-            path: as_given(piece.reshape(shape))
-            for (path, shape), piece in zip(self.shapes.items(), pieces, strict=False)
-        }
-
-    def stretch(self, point: np.ndarray) -> np.ndarray:
-        """The derivative of the values by the point."""
-        return self.span * np.where(self.logarithmic, self.values(point), 1.0)
-
-
 class Spent(Exception):
     """The evaluations have run out."""
+
+
+class Landscape:
+    """The objective and the constraints over the box, with each point run once.
+
+    `trials` runs all scenarios at a point, and `slopes_of` differentiates them.
+    """
+
+    def __init__(
+        self,
+        box: Box,
+        limits: np.ndarray,
+        trials: Callable[[np.ndarray], list[Trial]],
+        slopes_of: Callable[[list[Trial]], Iterable[list[dict[str, Any]]]],
+        report: Callable[[int], Any],
+    ) -> None:
+        self.box, self.limits, self.trials, self.slopes_of, self.report = (
+            box,
+            limits,
+            trials,
+            slopes_of,
+            report,
+        )
+        self.last = box.start.tobytes(), trials(box.start)
+        self.first = np.array([trial.values for trial in self.last[1]])
+        self.tried = {self.last[0]: self.first}
+        """Each point's metrics, with a row for each scenario."""
+        sizes = np.abs([self.first[:, 0].mean(), *limits])
+        self.sizes = np.where(sizes > 0, sizes, 1.0)
+        self._slopes: dict[bytes, np.ndarray] = {}
+
+    def values(self, point: np.ndarray) -> np.ndarray:
+        """The objective, then each constraint's excess in each scenario, in units of their sizes."""
+        if (key := point.tobytes()) not in self.tried:
+            self.report(len(self.tried))
+            try:
+                self.last = key, self.trials(point)
+                self.tried[key] = np.array([trial.values for trial in self.last[1]])
+            except SimulationError:
+                self.tried[key] = np.full(self.first.shape, np.nan)
+        rows = np.nan_to_num((self.tried[key] - [0, *self.limits]) / self.sizes, nan=FAILED, posinf=FAILED)
+        return np.append(rows[:, 0].mean(), rows[:, 1:] + MARGIN)
+
+    def slopes(self, point: np.ndarray) -> np.ndarray:
+        """The derivatives of `values`."""
+        if (key := point.tobytes()) not in self._slopes:
+            trials = self.last[1] if key == self.last[0] else self.trials(point)
+            found = np.array([[self.box.flat(row) for row in rows] for rows in self.slopes_of(trials)])
+            found *= self.box.stretch(point) / self.sizes[:, None]
+            self._slopes = {key: np.vstack([found[:, 0].mean(axis=0), *found[:, 1:]])}
+        return self._slopes[key]
+
+    def descend(self, method: str, evaluations: int) -> None:
+        within: dict[str, Any] = {"type": "ineq", "fun": lambda x: -self.values(x)[1:]}
+        how: dict[str, Any] = {"options": {"initial_tr_radius": 0.15, "final_tr_radius": 1e-4}}
+        if method == "gradient":
+            within["jac"] = lambda x: -self.slopes(x)[1:]
+            how = {"jac": lambda x: self.slopes(x)[0], "options": {"maxiter": evaluations, "ftol": 1e-9}}
+        how |= {"bounds": optimize.Bounds(0, 1), "constraints": [within] if len(self.limits) else []}
+        with contextlib.suppress(Spent):
+            optimize.minimize(lambda x: self.values(x)[0], self.box.start, method=METHODS[method], **how)
+
+    def best(self, names: Sequence[str], method: str) -> Tuned:
+        sound = {key: rows for key, rows in self.tried.items() if np.isfinite(rows).all()}
+        feasible = {key: rows for key, rows in sound.items() if (rows[:, 1:] <= self.limits).all()}
+        if not sound:
+            raise ModelError("the objective or a constraint is not finite at any point tried")
+        if not feasible:
+            least = np.min([rows[:, 1:].max(axis=0) for rows in sound.values()], axis=0)
+            reached = (
+                f"{n} ≥ {v:.4g} (limit {top:.4g})"
+                for n, v, top in zip(names, least, self.limits, strict=True)
+            )
+            raise ModelError(
+                f"no point of the {len(self.tried)} tried meets all constraints: {', '.join(reached)}"
+            )
+        key, rows = min(feasible.items(), key=lambda item: item[1][:, 0].mean())
+        worst = dict(zip(names, rows[:, 1:].max(axis=0).tolist(), strict=True))
+        before, after = float(self.first[:, 0].mean()), float(rows[:, 0].mean())
+        return Tuned(self.box.params(np.frombuffer(key)), after, before, worst, len(self.tried), method)
 
 
 def tune(
@@ -129,93 +166,30 @@ def tune(
     with modified(bd, params):
         box = Box(bounds, {path: free_value(bd, path) for path in bounds})
     if method == "auto":
-        method = (
-            "gradient"
-            if _is_smooth(Job(bd, params, run_settings(bd, T, dt, **settings), record))
-            else "search"
-        )
+        job = Job(bd, params, run_settings(bd, T, dt, **settings), record, solver=solver)
+        method = "gradient" if _is_smooth(job) else "search"
     paths, engine = (list(bounds), "compiled") if method == "gradient" else ([], "auto")
 
-    def trial(scenario: Mapping[str, Any], point: np.ndarray) -> Trial:
+    def trial(point: np.ndarray, scenario: Mapping[str, Any]) -> Trial:
         changes = {**params, **scenario, **box.params(point)}
         own = run_settings(bd, T, dt, **settings | {"seed": changes.pop("seed", settings.get("seed"))})
         return Trial(bd, changes, own, metrics, paths, record, solver, engine)
 
-    tried: dict[bytes, np.ndarray] = {}  # each point's metrics, a row for each scenario
-    last: dict[bytes, Any] = {}
+    def count(done: int) -> None:
+        report(done)
+        if done >= evaluations:
+            raise Spent
 
-    def measure(point: np.ndarray) -> np.ndarray:
-        if (key := point.tobytes()) not in tried:
-            if len(tried) >= evaluations:
-                raise Spent
-            try:
-                trials = list(pool.map(lambda scenario: trial(scenario, point), scenarios))
-                tried[key] = np.array([each.values for each in trials])
-                last.clear()
-                last[key] = trials
-            except SimulationError:
-                if not tried:
-                    raise
-                tried[key] = np.full((len(scenarios), len(metrics)), np.nan)
-            report(len(tried))
-        return tried[key]
-
-    def scaled(point: np.ndarray) -> np.ndarray:
-        """The objective, then each constraint's excess in each scenario, in units of their sizes."""
-        rows = np.nan_to_num((measure(point) - [0, *limits]) / sizes, nan=FAILED, posinf=FAILED)
-        return np.append(rows[:, 0].mean(), rows[:, 1:] + MARGIN)
-
-    def slopes(point: np.ndarray) -> np.ndarray:
-        key = point.tobytes()
-        if not isinstance(last.get(key), np.ndarray):
-            trials = last.get(key) or [trial(scenario, point) for scenario in scenarios]
-            found = np.array([[box.flat(row) for row in rows] for rows in pool.map(Trial.slopes, trials)])
-            found *= box.stretch(point) / sizes[:, None]
-            last[key] = np.vstack([found[:, 0].mean(axis=0), *found[:, 1:]])
-        return last[key]  # type: ignore[no-any-return]
-
-    with ThreadPoolExecutor() as pool, progress_bar(evaluations, "points") as report:
-        first = measure(box.start)
-        sizes = np.abs([first[:, 0].mean(), *limits])
-        sizes = np.where(sizes > 0, sizes, 1.0)
-        exact = method == "gradient"
-        within = {"type": "ineq", "fun": lambda x: -scaled(x)[1:]} | (
-            {"jac": lambda x: -slopes(x)[1:]} if exact else {}
+    with ThreadPoolExecutor(cores()) as pool, progress_bar(evaluations, "points") as report:
+        landscape = Landscape(
+            box,
+            limits,
+            lambda point: list(pool.map(partial(trial, point), scenarios)),
+            partial(pool.map, Trial.slopes),
+            count,
         )
-        try:
-            optimize.minimize(
-                lambda x: scaled(x)[0],
-                box.start,
-                jac=(lambda x: slopes(x)[0]) if exact else None,
-                method=METHODS[method],
-                bounds=optimize.Bounds(0, 1),
-                constraints=[within] if constraints else [],
-                options={"maxiter": evaluations, "ftol": 1e-9}
-                if exact
-                else {"initial_tr_radius": 0.15, "final_tr_radius": 1e-4},
-            )
-        except Spent:
-            pass
-    feasible = {
-        key: rows for key, rows in tried.items() if (rows[:, 1:] <= limits).all() and np.isfinite(rows).all()
-    }
-    if not feasible:
-        least = np.nanmin([rows[:, 1:].max(axis=0) for rows in tried.values()], axis=0)
-        reached = ", ".join(
-            f"{n} ≥ {v:.4g} (limit {limit:.4g})"
-            for n, v, limit in zip(constraints, least, limits, strict=True)
-        )
-        raise ModelError(f"none of the {len(tried)} points tried meets all constraints at once: {reached}")
-    key, rows = min(feasible.items(), key=lambda item: item[1][:, 0].mean())
-    worst = dict(zip(constraints, rows[:, 1:].max(axis=0).tolist(), strict=True))
-    return Tuned(
-        box.params(np.frombuffer(key)),
-        float(rows[:, 0].mean()),
-        float(first[:, 0].mean()),
-        worst,
-        len(tried),
-        method,
-    )
+        landscape.descend(method, evaluations)
+    return landscape.best(list(constraints), method)
 
 
 def _is_smooth(job: Job) -> bool:

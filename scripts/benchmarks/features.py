@@ -94,8 +94,9 @@ def at_three_sizes(
                 first.setdefault(name, []).append(time.perf_counter() - began)
                 later.setdefault(name, []).append(best_time(call, repeats=3, patience=1))
     for name, (small, medium, large) in later.items():
-        note = f"×10: {medium / small:.1f} times; ×100: {large / small:.1f} times; first call {first[name][0]:.2g} s"
-        yield Row(f"{name}{title}", small, note=f"{note}, at ×100 {first[name][2]:.2g} s")
+        growth = f"×10: {medium / small:.1f} times; ×100: {large / small:.1f} times"
+        cold = f"first call {first[name][0]:.2f} s, at ×100 {first[name][2]:.2f} s"
+        yield Row(f"{name}{title}", small, note=f"{growth}; {cold}")
 
 
 def rows() -> Iterator[Row]:

@@ -33,7 +33,12 @@ def rows() -> Iterator[Row]:
         yield Row(row.work, ours.seconds, name, time.perf_counter() - began, f"peer's error {error:.1e}")
     if python := os.environ.get("JAXONOMY_PYTHON"):
         with tempfile.TemporaryDirectory() as folder:
-            command = [python, Path(__file__).with_name("jaxonomy_peer.py"), file := f"{folder}/p.npy", "2e-6"]
+            command = [
+                python,
+                Path(__file__).with_name("jaxonomy_peer.py"),
+                file := f"{folder}/p.npy",
+                "2e-6",
+            ]
             seconds = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
             error = np.abs(np.load(file) - truth).max()
         yield Row(row.work, ours.seconds, "Jaxonomy, one system", seconds, f"peer's error {error:.1e}")

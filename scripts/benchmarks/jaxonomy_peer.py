@@ -18,12 +18,16 @@ team = jaxonomy.LeafSystem()
 team.declare_continuous_state(default_value=y0, ode=lambda t, state, *_, **__: f(t, state.continuous_state))
 team.declare_output_port(lambda t, state, *_, **__: state.continuous_state[:10], requires_inputs=False)
 context = team.create_context()
-options = jaxonomy.SimulatorOptions(rtol=float(sys.argv[2]), atol=float(sys.argv[2]) / 100, buffer_length=200_000)
+options = jaxonomy.SimulatorOptions(
+    rtol=float(sys.argv[2]), atol=float(sys.argv[2]) / 100, buffer_length=200_000
+)
 
 
 def positions() -> np.ndarray:
     run = jaxonomy.simulate(team, context, (0.0, 30.0), options, recorded_signals={"p": team.output_ports[0]})
-    return np.stack([np.interp(np.linspace(0, 30, 3001), run.time, row) for row in run.outputs["p"].T], axis=1)
+    return np.stack(
+        [np.interp(np.linspace(0, 30, 3001), run.time, row) for row in run.outputs["p"].T], axis=1
+    )
 
 
 np.save(sys.argv[1], positions().reshape(-1, 5, 2))

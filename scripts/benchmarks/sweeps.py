@@ -56,7 +56,8 @@ def gain_sets() -> Iterator[Row]:
         return covey.sweep(bd, 30, over=over, signals=["p"], **options)["p"].values.reshape(64, -1, 5, 2)
 
     truth = ours(rtol=3e-8)
-    assert (error := np.abs(ours() - truth).max()) <= ACCURACY, error
+    error = np.abs(ours() - truth).max()
+    assert error <= ACCURACY, error
     seconds = best_time(ours, repeats=2, patience=20)
 
     # One batch for each core: XLA spreads a single one over the cores badly.

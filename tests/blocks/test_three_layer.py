@@ -12,4 +12,6 @@ def test_the_output_and_the_tuning_laws_match_the_reference():
     assert_allclose(estimate(X, *weights)[0], expected["output"], atol=1e-7, rtol=0)
     for name, rate in zip("VZW", rates, strict=True):
         assert_allclose(rate[0, 3], expected[f"d{name}_row_3"], atol=1e-7, rtol=0)
-    assert_allclose([np.linalg.norm(rate) for rate in rates], expected["frobenius_dV_dZ_dW"], atol=1e-7, rtol=0)
+    assert_allclose(
+        [np.linalg.norm(rate) for rate in rates], expected["frobenius_dV_dZ_dW"], atol=1e-7, rtol=0
+    )

@@ -17,7 +17,9 @@ from covey.engine import cache
 COUNTING = """
 import sys, covey, jax
 compiled = []
-jax.monitoring.register_event_duration_secs_listener(lambda event, *_, **__: compiled.append("backend_compile" in event))
+def listen(event, *args, **kwargs):
+    compiled.append("backend_compile" in event)
+jax.monitoring.register_event_duration_secs_listener(listen)
 """
 
 

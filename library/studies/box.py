@@ -1,0 +1,58 @@
+"""The bounds of a tuning, as the unit cube that the optimisers search."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from covey.errors import ModelError
+from covey.parameters import numbers
+from covey.studies.gradients import as_given
+
+
+class Box:
+    """The free parameters as a point in the unit cube. A range of over a decade is logarithmic."""
+
+    def __init__(self, bounds: Mapping[str, Any], starts: Mapping[str, Any]) -> None:
+        self.shapes, lows, highs = {}, [], []
+        for path, pair in bounds.items():
+            if not isinstance(pair, tuple | list | np.ndarray) or len(pair) != 2:
+                raise ModelError(f"{path}: expected bounds (low, high), got {pair!r:.60}")
+            self.shapes[path] = shape = np.shape(starts[path])
+            low, high = (numbers(bound, f"the bounds of {path}").ravel() for bound in pair)
+            if not {low.size, high.size} <= {1, np.prod(shape)} or (low >= high).any():
+                raise ModelError(
+                    f"{path}: expected each low bound below its high one, in shape {shape}, got {pair!r:.60}"
+                )
+            lows.append(np.resize(low, shape).ravel())
+            highs.append(np.resize(high, shape).ravel())
+        self.low, self.high = np.concatenate(lows), np.concatenate(highs)
+        self.logarithmic = (self.low > 0) & (self.high > 10 * self.low)
+        self.origin = self._warp(self.low)
+        self.span = self._warp(self.high) - self.origin
+        self.start = (self._warp(self.flat(starts).clip(self.low, self.high)) - self.origin) / self.span
+
+    def _warp(self, values: np.ndarray) -> np.ndarray:
+        return np.log(values, out=values.copy(), where=self.logarithmic)
+
+    def flat(self, by_path: Mapping[str, Any]) -> np.ndarray:
+        return np.concatenate([np.ravel(by_path[path]) for path in self.shapes]).astype(float)
+
+    def values(self, point: np.ndarray) -> np.ndarray:
+        warped = self.origin + self.span * point
+        return np.exp(warped, out=warped, where=self.logarithmic).clip(self.low, self.high)
+
+    def params(self, point: np.ndarray) -> dict[str, Any]:
+        pieces = np.split(
+            self.values(point), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
+        )
+        return {
+            path: as_given(piece.reshape(shape))
+            for (path, shape), piece in zip(self.shapes.items(), pieces, strict=False)
+        }
+
+    def stretch(self, point: np.ndarray) -> np.ndarray:
+        """The derivative of the values by the point."""
+        return self.span * np.where(self.logarithmic, self.values(point), 1.0)
