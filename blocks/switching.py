@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csgraph
 
 from covey.block import SampledBlock
 from covey.blocks.coupling import require_agreement_in
@@ -69,7 +68,8 @@ class MarkovChain(ModeBlock):
                 f"transition must have one row for each of the {len(graph.modes)} graphs, but has {count}"
             )
         self.check_range("mode0", self.mode0, count)
-        require_agreement_in(csgraph.breadth_first_order(self.transition > 0, int(self.mode0))[0], self)
+        reachable = np.linalg.matrix_power(self.transition + np.eye(count) > 0, count)[int(self.mode0)]
+        require_agreement_in(np.flatnonzero(reachable), self)
 
     def initial(self) -> Array:
         return self.mode0

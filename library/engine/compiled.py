@@ -15,7 +15,6 @@ from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.program import Program
 
 BURST = 0.2  # seconds per call, which bounds the wait for Ctrl-C
-FIRST_WORK = 2e7  # a first burst's passes times the size of the model, before any has been timed
 
 
 class Runner:
@@ -23,11 +22,8 @@ class Runner:
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.values = program, as_arrays(program.netlist.values)
-        self.start, self.advance = program.compiled(self.values, settings)
-        (carry, buffers), _ = self.advance.out_info
-        self.shapes = [buffer.shape[1:] for buffer in buffers]
-        size = sum(leaf.size for leaf in jax.tree.leaves(carry)) + 200 * len(program.netlist.nodes)
-        self.budget = max(1, int(FIRST_WORK / size / (10 if program.netlist.clocks else 1)))
+        self.machine = machine = program.compiled(self.values, settings)
+        self.start, self.advance, self.shapes = machine.start, machine.advance, machine.shapes
         if sum(leaf.size for leaf in jax.tree.leaves(self.values)) > 1e5:
             self.values = jax.device_put(self.values)
 
@@ -37,13 +33,15 @@ class Runner:
         nodes, watch = self.program.netlist.nodes, StallWatch(settings)
         carry, done, failure = self.start(self.values, settings), 0, None
         while True:
-            began, budget = time.perf_counter(), self.budget
+            began, budget = time.perf_counter(), self.machine.budget
             (carry, buffers), _ = self.advance(self.values, settings, carry, np.int64(budget))
             progress = Progress(*(np.asarray(value).item() for value in carry.progress))
             for column, buffer in zip(columns, buffers, strict=True):
                 column[done : progress.sample] = np.asarray(buffer)[: progress.sample - done]
             done = progress.sample
-            self.budget = max(1, int(progress.passes * min(BURST / (time.perf_counter() - began), 100)))
+            self.machine.budget = max(
+                1, int(progress.passes * min(BURST / (time.perf_counter() - began), 100))
+            )
             report(progress.t)
             if progress.status != RUNNING or watch.stalled(progress.t, progress.steps, progress.longest):
                 failure = Failure(progress.status == DIVERGED, progress.t, list(nodes)[progress.culprit])

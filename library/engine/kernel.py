@@ -23,7 +23,8 @@ PRIMITIVES = frozenset(
     """
     abs acos acosh add add_any and argmax argmin asin asinh atan atan2 atanh bitcast_convert_type
     broadcast_in_dim cbrt ceil clamp closed_call concatenate cond convert_element_type copy cos cosh
-    custom_jvp_call custom_linear_solve div dot_general dynamic_slice dynamic_update_slice eq erf erf_inv exp exp2 expm1 floor
+    custom_jvp_call custom_linear_solve div dot_general dynamic_slice dynamic_update_slice eq erf erf_inv
+    exp exp2 expm1 floor
     gather ge gt integer_pow iota is_finite jit le log log1p logistic lt max min mul ne neg not or pad pow
     random_bits random_fold_in random_seed random_split random_unwrap random_wrap reduce_and reduce_max
     reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n shift_left

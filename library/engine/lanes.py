@@ -23,8 +23,7 @@ SEEDS_LAST: Any = Memory(-1, -1, None, None, None)  # type: ignore[arg-type]
 def suits_lanes(runner: Runner, settings: Settings) -> bool:
     """Whether all seeds do the same work at the same times. Lanes would take both sides of each branch."""
     program, nodes = runner.program, runner.program.netlist.nodes.values()
-    size = sum(leaf.size for leaf in jax.tree.leaves(runner.start.out_info))
-    if size > LARGEST_STATE or any(node.flows or node.component.has("halt") for node in nodes):
+    if runner.machine.size > LARGEST_STATE or any(node.flows or node.component.has("halt") for node in nodes):
         return False
     key = "lanes", program.key(runner.values, settings)
     return cache.remembered(key, lambda: not program.operations(runner.values) & {"cond", "while"})

@@ -22,7 +22,23 @@ from covey.errors import ModelError, NotCompilable
 
 BUFFER_VALUES = 2**19
 BUFFER_SAMPLES = 4096
+FIRST_WORK = 2e7  # a first burst's passes times the size of the model, before any has been timed
 ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
+
+
+class Machine:
+    """A program as machine code."""
+
+    def __init__(self, netlist: Netlist, start: Any, advance: Any) -> None:
+        self.start, self.advance = start, advance
+        (carry, buffers), _ = advance.out_info
+        self.shapes = [buffer.shape[1:] for buffer in buffers]
+        """Of one sample of each recorded signal."""
+        self.size = sum(leaf.size for leaf in jax.tree.leaves(carry))
+        self.budget = max(
+            1, int(FIRST_WORK / (self.size + 200 * len(netlist.nodes)) / (10 if netlist.clocks else 1))
+        )
+        """How many passes of the loop make one burst. Each run keeps this up to date."""
 
 
 class Program:
@@ -90,22 +106,18 @@ class Program:
         traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
-    def compiled(self, values: Mapping[str, Any], settings: Settings) -> list[Any]:
-        """`start` and `advance` as machine code."""
-
+    def compiled(self, values: Mapping[str, Any], settings: Settings) -> Machine:
         def build() -> list[Any]:
             start = jax.jit(self.start).trace(values, settings)
             with ThreadPoolExecutor(1) as pool:  # one compiles while the other is traced
                 started = pool.submit(compile_at, start.lower(), ONCE)
-                advance = jax.jit(self.advance).lower(
-                    values, settings, shapes_of(start.out_info), settings.samples
-                )
+                arguments = values, settings, shapes_of(start.out_info), settings.samples
                 hot = any(node.component.hot for node in self.netlist.nodes.values())
-                loop = compile_at(advance, HOT if hot else USUAL)
+                loop = compile_at(jax.jit(self.advance).lower(*arguments), HOT if hot else USUAL)
                 return [started.result(), loop]
 
         key = self.key(values, settings)
-        return cache.remembered(key, lambda: cache.stored(key, build))
+        return cache.remembered(key, lambda: Machine(self.netlist, *cache.stored(key, build)))
 
 
 def compile_at(lowered: Any, level: int = USUAL) -> Any:
