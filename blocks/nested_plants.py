@@ -11,6 +11,7 @@ from covey.block import ContinuousBlock
 from covey.component import Array, Component, Port
 from covey.engine.equations import evaluate
 from covey.errors import ModelError, unknown
+from covey.labels import split_labels
 from covey.parameters import REQUIRED, option
 from covey.plant import AgentsBlock, as_function, plant_order
 
@@ -102,6 +103,10 @@ class PlantLeader(ContinuousBlock):
 def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
     if isinstance(value, str | dict) or not np.iterable(value):
         raise ModelError(f"{where}: expected a list with the name of each agent's plant, got {value!r:.60}")
+    if (labels := split_labels(value)[1]) and labels[0] != tuple(range(len(value))):
+        raise ModelError(
+            f"{where}: expected a list in the graph's order, such as list(kinds[list(graph.labels)])"
+        )
     return tuple(map(str, value))
 
 

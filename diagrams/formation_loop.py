@@ -9,7 +9,7 @@ from covey.component import Component, Every
 from covey.diagram import Diagram
 from covey.diagrams.neural_rise import NeuralRise
 from covey.graph import Graph, as_graph
-from covey.parameters import numbers
+from covey.parameters import parameter
 from covey.plant import AgentsBlock
 
 PAPER: Any = "the paper's"
@@ -58,7 +58,7 @@ def formation(
     plant = blocks.SystemPlant(plant) if _is_system(plant) else plant
     controller = blocks.SystemController(controller) if _is_system(controller) else controller
     if not (offsets is PAPER or offsets is None or isinstance(offsets, Component)):
-        offsets = numbers(offsets, "offsets")
+        offsets = parameter().clean(offsets, "offsets")
     axes = _axes(graph.size, plant, offsets, leader)
 
     def per_axis(*values: float) -> np.ndarray:
@@ -125,6 +125,8 @@ def _axes(agents: int, plant: Any, offsets: Any, leader: Any) -> int:
     """The size of a position, from the first of the arguments that tells. Two if none does."""
     if fixed := getattr(plant, "axes", None):
         return fixed
+    if isinstance(plant, blocks.LinearAgents) and isinstance(plant.A, np.ndarray) and len(plant.A) % 2 == 0:
+        return len(plant.A) // 2
     for places in (getattr(plant, "p0", None), offsets):
         if isinstance(places, np.ndarray) and places.ndim:
             is_table = places.ndim == 2 and len(places) == agents

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+from collections.abc import Mapping
 from typing import Any
 
 import bdsim
@@ -12,7 +13,7 @@ from covey.component import PROVIDED, Component, as_clock
 from covey.engine.host import Host
 from covey.engine.netlist import Node
 from covey.errors import ModelError, unknown
-from covey.parameters import REQUIRED, option
+from covey.parameters import REQUIRED, Expression, option
 
 
 class Part(Component, bdsim.Block):
@@ -54,6 +55,11 @@ class Part(Component, bdsim.Block):
         self._name_ports()
 
     def _name_ports(self) -> None:
+        for kind in ("inputs", "outputs", "states"):
+            if not isinstance(given := getattr(self, kind), Mapping):
+                raise ModelError(
+                    f"{self.title}.{kind}: expected a dict {{name: description}}, got {given!r:.60}"
+                )
         taken = {*self.states, *PROVIDED}
         for name in taken & self.inputs.keys():
             raise ModelError(
@@ -106,7 +112,12 @@ class Part(Component, bdsim.Block):
         changed = {
             name: value
             for name, value in self.settings.items()
-            if value is not (default := self.declared[name].default) and not np.array_equal(value, default)
+            if value is not (default := self.declared[name].default)
+            and (
+                isinstance(value, Expression)
+                or isinstance(default, Expression)
+                or not np.array_equal(value, default)
+            )
         }
         shown = (
             f"{name}={np.asarray(v).tolist() if isinstance(v, np.ndarray) else v!r:.60}"
@@ -125,6 +136,14 @@ class Block(Part):
 
     host: Host = None  # type: ignore[assignment]
     node: Node = None  # type: ignore[assignment]
+
+    def _name_ports(self) -> None:
+        super()._name_ports()
+        if not self.has("observe") and not self.has("sample"):
+            for name in self.outputs.keys() - self.states:
+                raise ModelError(
+                    f"{self.title}: its output {name!r} is no state, so it needs a method 'observe'"
+                )
 
     def check(self) -> None:
         # bdsim checks the blocks in turn before it counts their states, so the first one sizes them all.

@@ -141,7 +141,7 @@ class Graph:
         pairs = zip(self.links.senders, self.links.receivers, strict=True)
         links = [(self.labels[j], self.labels[i]) for j, i in pairs] + [("leader", i) for i in self.labels]
         if not isinstance(values, dict):
-            matrix = read_square(values, None, "per_link")[0]
+            matrix = read_square(values, self.labels, "per_link")[0]
             if matrix.shape[0] != self.size:
                 raise ModelError(
                     f"per_link: expected a {self.size}×{self.size} matrix, got shape {matrix.shape}"

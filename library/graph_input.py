@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from covey.errors import ModelError
+from covey.labels import Labels, order_of, split_labels
 from covey.parameters import numbers
-
-Labels = tuple[Hashable, ...]
 
 
 def read_square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> tuple[Any, Any]:
@@ -24,12 +23,16 @@ def read_square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> t
 
 
 def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Iterable[Hashable] | None]:
-    names = list(frame.index)
-    if names == list(range(len(names))):
-        return frame, labels
+    names = tuple(frame.index)
     if set(frame.columns) == set(names):
-        frame = frame[names]
-    return frame, names if labels is None else labels
+        frame = frame[list(names)]
+    if labels is None:
+        return frame, None if names == tuple(range(len(names))) else names
+    labels = tuple(labels)
+    if set(labels) == set(names) and frame.shape == (len(names), len(names)):
+        order = order_of(names, labels, "labels")
+        frame = frame.iloc[order, order]
+    return frame, labels
 
 
 def read_weights(matrix: Any, labels: Labels) -> sparse.csr_array:
@@ -48,8 +51,6 @@ def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
         for label in pinning.keys() - set(labels):
             raise ModelError(f"pinning: there is no agent {label!r}")
         pinning = [pinning.get(label, 0.0) for label in labels]
-    elif hasattr(pinning, "loc") and set(pinning.index) == set(labels):
-        pinning = pinning.loc[list(labels)]
     weights = numbers(np.zeros(len(labels)) if pinning is None else pinning, "pinning")
     if weights.shape == (len(labels), len(labels)) and not (weights - np.diag(weights.diagonal())).any():
         weights = weights.diagonal()
@@ -57,6 +58,8 @@ def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
         raise ModelError(
             f"pinning: expected one weight for each of {len(labels)} agents, got shape {weights.shape}"
         )
+    if named := split_labels(pinning)[1]:
+        weights = weights[order_of(named[0], labels, "pinning")]
     for index in np.flatnonzero(weights < 0):
         raise ModelError(
             f"pinning: agent {labels[index]!r} hears the leader with weight {weights.flat[index]:g}; "

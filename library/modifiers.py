@@ -15,6 +15,7 @@ from covey.component import Component
 from covey.engine.binding import owner_of
 from covey.engine.netlist import Scope, join
 from covey.errors import ModelError, unknown
+from covey.labels import aligned
 from covey.parameters import Configurable
 from covey.wiring import Same, Wiring
 
@@ -111,7 +112,7 @@ def free_value(bd: bdsim.BlockDiagram, path: str) -> Any:
         value = getattr(value, "fallback", value) if holder.declared[name].traced else None
     if not isinstance(value, int | float | np.ndarray):
         raise ModelError(f"{path} has no numbers to vary; a parameter that is None needs a value in params=")
-    return value
+    return aligned(value, getattr(bd, "graph", None), path)
 
 
 def remember(scopes: list[Scope], path: str, method: str, value: Any) -> None:

@@ -5,11 +5,14 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NoReturn
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
 from covey.errors import ModelError, unknown
+from covey.labels import split_labels, with_labels
 
 REQUIRED: Any = ...
 
@@ -21,6 +24,26 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
     return apply
 
 
+def _module(operands: tuple[Any, ...]) -> Any:
+    return jnp if any(isinstance(operand, jax.Array) for operand in operands) else np
+
+
+def _call(name: str, *operands: Any) -> Any:
+    return getattr(_module(operands), name)(*operands)
+
+
+def _stacked(*entries: Any) -> Any:
+    return _module(entries).array(entries)
+
+
+def _gathered(value: Any) -> Any:
+    """A list that holds expressions, at any depth, as one expression. Anything else as it is."""
+    if not isinstance(value, list | tuple):
+        return value
+    entries = tuple(map(_gathered, value))
+    return Expression(_stacked, entries) if any(isinstance(e, Expression) for e in entries) else value
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     """A value computed from the parameters of an enclosing subsystem or diagram."""
@@ -28,17 +51,30 @@ class Expression:
     function: Callable[..., Any]
     operands: tuple[Any, ...]
 
-    __array_ufunc__ = None  # makes `array * expression` defer to us
     __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
     __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
     __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
     __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
     __pow__, __neg__ = _operator(operator.pow), _operator(operator.neg)
 
-    def __bool__(self) -> bool:
+    __abs__, __getitem__ = _operator(operator.abs), _operator(operator.getitem)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Expression:
+        if method != "__call__" or options or not hasattr(jnp, ufunc.__name__):
+            self._refuse()
+        return Expression(_call, (ufunc.__name__, *operands))
+
+    def _refuse(self, *others: Any) -> NoReturn:
         raise ModelError(
-            "a parameter has no value while wiring; declare it with covey.option to branch on it"
+            "a parameter has no value while wiring. Declare it with covey.option to branch on it, "
+            "or compute with covey.expression(function, parameter, ...)"
         )
+
+    __bool__ = __float__ = __index__ = __iter__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
+    __hash__ = object.__hash__
+
+    def __eq__(self, other: object) -> bool:
+        return self._refuse() if isinstance(other, int | float) else self is other
 
     def evaluate(self, lookup: Callable[[Outer], Any]) -> Any:
         return self.function(*(o.evaluate(lookup) if isinstance(o, Expression) else o for o in self.operands))
@@ -82,7 +118,7 @@ def numbers(value: Any, where: str, finite: bool = True) -> np.ndarray:
     """`value` as a read-only float64 array of our own."""
     try:
         given = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
-        if given.dtype.kind not in "biufO":
+        if given.dtype.kind not in "biufO" or value is None:
             raise TypeError
         array = given.astype(float)
     except (TypeError, ValueError):
@@ -131,13 +167,15 @@ class Parameter:
         """`value` in the one form that equations see, or an error that says what is wrong."""
         if value is REQUIRED:
             raise ModelError(f"{where} is required ({self.description})")
+        value = _gathered(value) if self.traced else value
         optional = self.default is None or getattr(self.default, "fallback", REQUIRED) is None
         if (value is None and optional) or isinstance(value, Expression):
             return value
+        if self.traced:
+            value, labels = split_labels(value)
+            return with_labels((self.convert or self._numbers)(value, where), labels)
         if self.convert is not None:
             return self.convert(value, where)
-        if self.traced:
-            return self._within_bounds(self._shaped(numbers(value, where, self.finite), where), where)
         if self.choices is not None and value not in self.choices:
             raise unknown("choice", value, map(str, self.choices), where)
         if self.at_least is not None:
@@ -147,7 +185,11 @@ class Parameter:
             return int(count)
         return value
 
-    def _shaped(self, array: np.ndarray, where: str) -> np.ndarray:
+    def _numbers(self, value: Any, where: str) -> np.ndarray:
+        return self._within_bounds(self.shaped(numbers(value, where, self.finite), where), where)
+
+    def shaped(self, array: Any, where: str) -> Any:
+        """An array, which may be traced, with the axes that are declared."""
         is_vector = array.size == max(array.shape, default=1)
         if self.per_agent and is_vector:
             return array.reshape(() if array.size == 1 else (-1, 1))
@@ -156,7 +198,7 @@ class Parameter:
         if self.ndim == 1 and is_vector:
             return array.reshape(-1)
         if self.ndim == 2 and array.ndim <= 2:
-            return np.atleast_2d(array)
+            return array.reshape((1,) * (2 - array.ndim) + array.shape)
         if not self.per_agent and self.ndim in (None, array.ndim):
             return array
         kinds = {0: "one number", 1: "a vector", 2: "a matrix", None: "one number, or one per agent"}

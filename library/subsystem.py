@@ -7,7 +7,8 @@ from typing import Any
 from covey.block import Part
 from covey.diagram import Diagram
 from covey.errors import ModelError
-from covey.parameters import outer
+from covey.parameters import Expression, outer
+from covey.wiring import Same
 
 
 class Subsystem(Part):
@@ -43,6 +44,14 @@ class Subsystem(Part):
             if self.declared[name].traced and v is not None
         }
         self.view(settings=self.settings | references).build(bd)
+        for name, part in bd.wiring.parts.items():
+            if not isinstance(part, Part | Same) and any(
+                isinstance(v, Expression) for v in vars(part).values()
+            ):
+                raise ModelError(
+                    f"{self.title}: {name} is one of bdsim's blocks, which cannot follow a parameter. "
+                    "Use one of covey's, such as TeamGain or TeamConstant, or declare it with covey.option"
+                )
         for path, (method, value) in self.edits.items():
             if method == "set":
                 bd.set({path: value})

@@ -13,7 +13,8 @@ from covey.analysis.instant import Entry, Instant, Plan
 from covey.engine.binding import Binder
 from covey.engine.netlist import Netlist, Node, Signal
 from covey.errors import ModelError, unknown
-from covey.parameters import numbers
+from covey.labels import aligned
+from covey.parameters import numbers, parameter
 from covey.simulation import run_settings, snapshot
 
 BRIEFLY = 1e-9  # the duration that a diagram is validated for
@@ -104,7 +105,8 @@ class Loop:
 
     def shaped(self, entry: Entry, value: Any, name: str) -> np.ndarray:
         """A user's value for a signal or a state."""
-        given, shape = numbers(value, name), self.instant.start[entry].shape
+        given = aligned(parameter().clean(value, name), self.netlist.graph, name)
+        shape = self.instant.start[entry].shape
         if given.squeeze().shape == tuple(size for size in shape if size != 1):
             return given.reshape(shape)
         if given.shape not in ((), shape[1:]):
