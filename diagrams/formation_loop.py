@@ -1,5 +1,6 @@
 """The closed formation loop, and the example of Aryankia and Selmic that its defaults give."""
 
+import dataclasses
 from typing import Any
 
 import numpy as np
@@ -11,11 +12,23 @@ from covey.diagrams.neural_rise import NeuralRise
 from covey.graph import Graph, as_graph
 from covey.parameters import parameter
 from covey.plant import AgentsBlock
+from covey.wiring import ports
 
 PAPER: Any = "the paper's"
 ADJACENCY = [[0, 0, 0, 0, 1], [1, 0, 0, 0, 0], [1, 1, 0, 0, 0], [0, 0, 1, 0, 1], [0, 0, 1, 0, 0]]
 PINNING = [1, 0, 0, 0, 0]
 STARTS = np.array([(2.1, 0), (0, 2.5), (-1.1, 2), (-1.8, 0.7), (-1, -1.7)])
+
+
+class Formation(Diagram):
+    """A loop whose controller is sampled whenever it has a period, also one given by a modifier."""
+
+    def assign(self, name: str, value: Any, where: str = "") -> None:
+        super().assign(name, value, where)
+        if name == "period":
+            clocks = {slot: clock for slot, clock in self.wiring.clocks.items() if slot != "controller"}
+            sampled = {} if value is None else {"controller": Every()}
+            self.wiring = dataclasses.replace(self.wiring, clocks=clocks | sampled)
 
 
 def formation(
@@ -64,7 +77,11 @@ def formation(
     def per_axis(*values: float) -> np.ndarray:
         return np.resize(values, axes)
 
-    bd = Diagram("formation", graph=graph, period=period, seed=seed)
+    bd = Formation("formation", graph=graph, period=period, seed=seed)
+
+    def output(name: str, port: str) -> str:
+        return name if ports(bd[name], "outputs") == ["0"] else f"{name}.{port}"  # bdsim's have no names
+
     bd.declare("allow_unreached", allow_unreached, "run even if some agents are cut off", traced=False)
     bd.declare("leaderless", leader is None, "the team agrees among itself", traced=False)
     starts = STARTS if (graph.size, axes) == STARTS.shape else np.zeros((graph.size, axes))
@@ -78,11 +95,11 @@ def formation(
     leader = blocks.VanDerPolLeader(per_axis(0.2, 0.3), per_axis(1, -1)) if leader is PAPER else leader
     if leader is not None:
         bd.add("leader", blocks.PlantLeader(leader) if isinstance(leader, AgentsBlock) else leader)
-        bd.offer(leader="leader.x")
+        bd.offer(leader=output("leader", "x"))
     bd.add("shape", offsets)
     bd.add("errors", blocks.FormationError())
     bd.add("coupling", blocks.GraphCoupling() if coupling is None else coupling)
-    bd.add("controller", NeuralRise() if controller is PAPER else controller, clock=period and Every())
+    bd.add("controller", NeuralRise() if controller is PAPER else controller)
     applied = "controller.u"
     if actuator is not None:
         applied = "actuator"
@@ -96,16 +113,16 @@ def formation(
         disturbance = blocks.SinusoidalDisturbance(per_axis(-0.12, 0.1), phase=per_axis(np.pi / 2, 0))
     if disturbance is not None:
         bd.add("disturbance", disturbance)
-        bd.offer(w="disturbance.w")
+        bd.offer(w=output("disturbance", "w"))
     bd.add("switching", blocks.FixedMode() if switching is None else switching)
     bd.offer(
-        x="plant.x", offsets="shape", error="errors.error", coupled="coupling.coupled", mode="switching.mode"
+        x="plant.x", offsets="shape", error="errors.error", coupled="coupling.coupled", mode=output("switching", "mode")
     )
 
     for part, source, names, dims in (
         ("state", "x", ("p", "v"), ("agent", "axis")),
         ("coupled_error", "coupled", ("e", "delta"), ("agent", "axis")),
-        ("leader_state", "leader.x", ("leader_p", "leader_v"), ("axis",)),
+        ("leader_state", "leader", ("leader_p", "leader_v"), ("axis",)),
     )[: 2 if leader is None else 3]:
         bd.add(part, blocks.Split(), x=source)
         for name, port in zip(names, "pv", strict=True):
@@ -125,8 +142,8 @@ def _axes(agents: int, plant: Any, offsets: Any, leader: Any) -> int:
     """The size of a position, from the first of the arguments that tells. Two if none does."""
     if fixed := getattr(plant, "axes", None):
         return fixed
-    if isinstance(plant, blocks.LinearAgents) and isinstance(plant.A, np.ndarray) and len(plant.A) % 2 == 0:
-        return len(plant.A) // 2
+    if isinstance(plant, blocks.LinearAgents) and isinstance(plant.A, np.ndarray):
+        return max(1, len(plant.A) // 2)
     for places in (getattr(plant, "p0", None), offsets):
         if isinstance(places, np.ndarray) and places.ndim:
             is_table = places.ndim == 2 and len(places) == agents

@@ -76,6 +76,8 @@ class Part(Component, bdsim.Block):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # bdsim would make a new attribute of a misspelt port or parameter.
+        if not name.startswith("_") and "settings" not in vars(self):
+            raise ModelError(f"{self.title}: in place of an __init__, declare {name} = covey.parameter(...)")
         if name in self.declared:
             self.assign(name, value)
         elif name.startswith("_") or hasattr(type(self), name) or name in self.inputs:

@@ -48,6 +48,12 @@ class Diagram(Configurable, FactoryDiagram):
         self.assign(name, value, name)
         return outer(name)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in vars(self).get("declared", ()):
+            self.assign(name, value, name)
+        else:
+            super().__setattr__(name, value)
+
     def add(self, name: str, block: Any, /, clock: Any = None, **inputs: Any) -> Any:
         """Add a block or a subsystem, and feed its inputs: `bd.add("plant", arm, u="controller.u")`.
 

@@ -49,7 +49,10 @@ def order_of(labels: Labels, agents: Sequence[Hashable], where: str) -> np.ndarr
 
     Rows stay as they are if they name no agent, or have the numbers from 0 that pandas gives by default.
     """
-    place, named = {agent: index for index, agent in enumerate(agents)}, set(labels)
+    place = {agent: index for index, agent in enumerate(agents)}
+    as_text = {str(agent): agent for agent in agents}  # as a CSV file or a run's coordinate may hold them
+    labels = tuple(label if label in place else as_text.get(label, label) for label in labels)  # type: ignore[call-overload]
+    named = set(labels)
     strangers = [label for label in labels if label not in place]
     if named != place.keys() and (named == set(range(len(labels))) or len(strangers) == len(labels)):
         return np.arange(len(labels))

@@ -79,8 +79,12 @@ class PlantBlock(AgentsBlock):
         return p, *self.like(p, v0=self.v0)
 
     def derivative(self, p: Array, v: Array, u: Array, w: Array) -> tuple[Array, Array]:
+        names = self.arguments("acceleration")
+
         def of_one(agent: PlantBlock, p: Array, *rows: Array) -> Array:
-            a = jnp.asarray(agent.acceleration(p, *rows))
+            given = dict(zip("pvuw", (p, *rows), strict=True))
+            by_name = given.keys() >= set(names)  # under other names, all four come in order
+            a = jnp.asarray(agent.acceleration(*(given[name] for name in (names if by_name else given))))
             if a.size != p.size:
                 raise ValueError(f"acceleration must give one value for each of {p.size} axes, got {a.size}")
             return a.reshape(p.shape)

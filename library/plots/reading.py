@@ -27,7 +27,9 @@ SYMBOLS = {"delta": "δ", "zeta": "ζ", "kappa": "κ"}
 
 def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
     """A signal against time."""
-    known = [str(name) for name in as_run(run) if "time" in run[name].dims]
+    if "time" not in as_run(run).dims and isinstance(signal, str):
+        raise ModelError(f"cannot plot {signal!r} against time: the run holds one time, or only metrics")
+    known = [str(name) for name in run if "time" in run[name].dims]
     if isinstance(signal, str) and signal not in known:
         raise unknown("signal", signal, known)
     data = run[signal] if isinstance(signal, str) else signal(run) if callable(signal) else signal
