@@ -103,7 +103,7 @@ class PlantLeader(ContinuousBlock):
 def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
     if isinstance(value, str | dict) or not np.iterable(value):
         raise ModelError(f"{where}: expected a list with the name of each agent's plant, got {value!r:.60}")
-    if (labels := split_labels(value)[1]) and labels[0] != tuple(range(len(value))):
+    if (labels := split_labels(value)[1]) and labels[0] != tuple(range(len(labels[0]))):
         raise ModelError(
             f"{where}: expected a list in the graph's order, such as list(kinds[list(graph.labels)])"
         )

@@ -116,7 +116,11 @@ def formation(
         bd.offer(w=output("disturbance", "w"))
     bd.add("switching", blocks.FixedMode() if switching is None else switching)
     bd.offer(
-        x="plant.x", offsets="shape", error="errors.error", coupled="coupling.coupled", mode=output("switching", "mode")
+        x="plant.x",
+        offsets="shape",
+        error="errors.error",
+        coupled="coupling.coupled",
+        mode=output("switching", "mode"),
     )
 
     for part, source, names, dims in (

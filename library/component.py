@@ -194,7 +194,7 @@ class Component(Configurable):
         own = {
             name: value[:, 0]
             for name, value in self.settings.items()
-            if self.declared[name].per_agent and getattr(value, "ndim", 0)
+            if self.declared[name].per_agent and getattr(value, "ndim", 0) > 0
         }
         return jax.vmap(lambda own, *rows: method(self.view(settings=self.settings | own), *rows))(
             own, *arrays

@@ -241,9 +241,8 @@ class Diagram(Configurable, FactoryDiagram):
         for node in nodes.values():
             node.part.bd = self
             if isinstance(node.scope.part, Configurable):
-                node.part.name = "/".join(
-                    [*(s.name for s in node.scope.chain() if s.name)][::-1] + [_own_name(node)]
-                )
+                above = [scope.name for scope in node.scope.chain() if scope.name]
+                node.part.name = "/".join([*reversed(above), _own_name(node)])
         self.blocklist, self.wirelist, self.subsystems = [node.part for node in nodes.values()], [], {}
         for clock in self.clocklist:
             clock.bd = self

@@ -13,6 +13,7 @@ from scipy.sparse import csgraph
 from covey import edge_lists
 from covey.errors import ModelError
 from covey.graph_input import node_order, read_pinning, read_square, read_weights
+from covey.labels import Labels, with_labels
 from covey.links import Links, inverse_row_sums
 from covey.parameters import numbers
 
@@ -138,8 +139,7 @@ class Graph:
         `values` is a sparse matrix laid out as H, or a dict {(sender, receiver): value} in which the
         sender may be "leader". The links that it leaves out get `default`.
         """
-        pairs = zip(self.links.senders, self.links.receivers, strict=True)
-        links = [(self.labels[j], self.labels[i]) for j, i in pairs] + [("leader", i) for i in self.labels]
+        links = self.link_labels
         if not isinstance(values, dict):
             matrix = read_square(values, self.labels, "per_link")[0]
             if matrix.shape[0] != self.size:
@@ -150,7 +150,13 @@ class Graph:
             values = {("leader" if i == j else self.labels[j], self.labels[i]): a for (i, j), a in entries}
         for link in values.keys() - set(links):
             raise ModelError(f"per_link: the graph has no link {link!r}, as (sender, receiver)")
-        return numbers([values.get(link, default) for link in links], "per_link")
+        return with_labels(numbers([values.get(link, default) for link in links], "per_link"), (links,))
+
+    @cached_property
+    def link_labels(self) -> Labels:
+        """(sender, receiver) of each edge, and then of each agent's link from the leader."""
+        pairs = zip(self.links.senders, self.links.receivers, strict=True)
+        return (*((self.labels[j], self.labels[i]) for j, i in pairs), *(("leader", i) for i in self.labels))
 
     def __repr__(self) -> str:
         pinned = np.count_nonzero(self._pinning)

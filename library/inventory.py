@@ -23,7 +23,8 @@ SHOWN_NUMBERS = 6
 
 def inventory(bd: bdsim.BlockDiagram) -> Table:
     netlist = Netlist(bd)
-    binder, rows = Binder(netlist, netlist.values), {}
+    binder = Binder(netlist, netlist.values)
+    rows: dict[str, Any] = {}
     for scope in netlist.scopes:
         values = {
             name: binder.outer(scope, name, None) if isinstance(v, Expression) else v

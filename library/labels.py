@@ -72,6 +72,12 @@ def aligned(value: Any, graph: Any, where: str) -> Any:
     if graph is None or not value.labels:
         return array
     rows, *others = value.labels
+    if rows[-1:] and isinstance(rows[-1], tuple) and rows[-1][:1] == ("leader",):  # from per_link
+        if set(rows) != set(graph.link_labels):
+            raise ModelError(
+                f"{where}: these values are for the links of another graph; use this one's per_link"
+            )
+        return array[order_of(rows, graph.link_labels, where)]
     array = array[order_of(rows, graph.labels, where)]
     if others and set(others[0]) == set(graph.labels):
         if set(rows) == set(graph.labels):

@@ -45,9 +45,14 @@ def descend(bd: bdsim.BlockDiagram, path: str) -> tuple[list[Scope], Any, str]:
 def modify(bd: bdsim.BlockDiagram, path: str, value: Any) -> None:
     """Set the parameter at `path`, as if the diagram had been built with that value."""
     scopes, holder, name = descend(bd, path)
-    if isinstance(value, bdsim.Block) and name in getattr(_level(holder), "parts", ()):
+    parts, declared = getattr(_level(holder), "parts", ()), getattr(holder, "declared", ())
+    if isinstance(value, bdsim.Block) and name in parts:
         bd.replace(path, unattached(value))  # type: ignore[attr-defined]
         return
+    if name in parts and name not in declared:
+        raise ModelError(f"{path} is a block: expected another block, or a path to one of its parameters")
+    if isinstance(value, bdsim.Block) and parts and "." not in name and name not in declared:
+        raise unknown("block", name, parts, path.rpartition(".")[0])
     if isinstance(holder, Configurable):
         _assign(holder, name, value, path, scopes[-1] if scopes else None)
     elif name in (known := holder.parameters() if isinstance(holder, bdsim.Block) else ()):

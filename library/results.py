@@ -12,7 +12,7 @@ import numpy as np
 import xarray as xr
 
 from covey.component import Port
-from covey.engine.netlist import Netlist, Node, Source
+from covey.engine.netlist import Netlist, Node, Scope, Source
 from covey.engine.outcome import Failure, Outcome
 from covey.graph import Graph
 
@@ -91,7 +91,8 @@ def dataset(
         )
         dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
         data = column.reshape(column.shape[:lead] + shape)
-        data = data if port.dtype is float or not isinstance(data, np.ndarray) else np.nan_to_num(data, nan=-1).astype(port.dtype)
+        if port.dtype is not float and isinstance(data, np.ndarray):
+            data = np.nan_to_num(data, nan=-1).astype(port.dtype)
         attrs = {
             key: text
             for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))
@@ -127,7 +128,7 @@ def _guess_dims(shape: tuple[int, ...], sizes: Mapping[str, int], is_ours: bool)
 def _fit(
     name: str, dims: tuple[str, ...], shape: tuple[int, ...], sizes: dict[str, int], taken: Iterable[str]
 ) -> tuple[tuple[str, ...], tuple[int, ...]]:
-    """Names for a signal's axes. One whose usual name has another length, or none, is named after the signal."""
+    """Names for a signal's axes. One without a usual name of its length is named after the signal."""
     if len(shape) == len(dims) + 1 and shape[-1] == 1:
         shape = shape[:-1]  # one number per agent travels as a column
     elif len(dims) == 1 and not shape:
@@ -142,9 +143,10 @@ def _fit(
 
 def parameters_json(netlist: Netlist) -> str:
     """Every parameter and option of a run, as text that netCDF can hold."""
+    owners: list[Scope | Node] = [*netlist.scopes, *netlist.nodes.values()]
     options = {
         f"{owner.path}.{name}".lstrip("."): value
-        for owner in (*netlist.scopes, *netlist.nodes.values())
+        for owner in owners
         for name, value in getattr(getattr(owner, "component", owner), "settings", {}).items()
         if isinstance(value, str | int | float)
     }

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import bdsim
 from bdsim.blocks import InPort, OutPort
@@ -54,7 +54,8 @@ class Wiring:
         # SUBSYSTEM copies the clocks of its blocks, and no diagram lists the copies.
         held = (value for block in bd.blocklist if block.isclocked for value in vars(block).values())
         clocks = dict.fromkeys([*bd.clocklist, *(value for value in held if isinstance(value, bdsim.Clock))])
-        wiring, names = cls(stock_clocks=list(clocks)), {}
+        wiring = cls(stock_clocks=list(clocks))
+        names: dict[bdsim.Block, str] = {}
         for block in bd.blocklist:
             if isinstance(block, InPort):
                 names[block], wiring.inputs = BOUNDARY, ports(block, "outputs")
@@ -66,8 +67,8 @@ class Wiring:
         for wire in bd.wirelist:
             start, end = wire.start, wire.end
             wiring.link(
-                (names[start.block], ports(start.block, "outputs")[start.port]),
-                (names[end.block], ports(end.block, "inputs")[end.port]),
+                (names[start.block], ports(start.block, "outputs")[cast(int, start.port)]),
+                (names[end.block], ports(end.block, "inputs")[cast(int, end.port)]),
             )
         for name, flattened in bd.subsystems.items():  # after compile, their outputs keep their names
             for port, plug in zip(ports(flattened, "outputs"), flattened.outports, strict=True):
@@ -133,8 +134,9 @@ class Wiring:
 
     def link(self, source: End | str, target: End) -> None:
         if target in self.links:
+            feeder = dotted(self.links[target])
             raise ModelError(
-                f"{dotted(target)} is already fed by {dotted(self.links[target])}, so {dotted(source)} cannot feed it"
+                f"{dotted(target)} is already fed by {feeder}, so {dotted(source)} cannot feed it"
             )
         if isinstance(source, str) and self.split(source):
             self.source(source)  # a misspelt port fails on the line that has it

@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from covey import Graph, ModelError, shapes
+from covey.labels import aligned
 
 A = np.array([[0, 0, 2], [1, 0, 0], [0, 0.5, 0]])
 B = [1, 0, 0]
@@ -150,3 +151,12 @@ def test_shapes():
     assert_array_equal(shapes.line(2, 10, axes=1), [[-10], [-20]])
     assert_array_equal(shapes.line(2, (1, -2)), [(-1, 2), (-2, 4)])
     assert_array_equal(shapes.grid(2, 2, 2, axes=3), [(-1, -1, 0), (1, -1, 0), (-1, 1, 0), (1, 1, 0)])
+
+
+def test_values_per_link_follow_their_links():
+    edges = [("a", "b"), ("b", "c")]
+    values = Graph.from_edges(edges).per_link({("a", "b"): 1, ("b", "c"): 2, ("leader", "a"): 3})
+    reordered = Graph.from_edges(edges, labels=[*"cba"])
+    assert aligned(values, reordered, "delay").tolist() == [2, 1, 0, 0, 3]
+    with pytest.raises(ModelError, match="another graph"):
+        aligned(values, Graph.from_edges([("a", "b"), ("a", "c")]), "delay")

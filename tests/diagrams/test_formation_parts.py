@@ -34,7 +34,9 @@ def test_assigning_to_a_declared_parameter_changes_it():
 
 def test_stock_blocks_serve_as_leader_and_disturbance():
     stock = covey.Diagram()
-    bd = loop(controller=blocks.ConsensusPD(0, 0), leader=stock.CONSTANT([3, 0]), disturbance=stock.STEP(T=0.5))
+    bd = loop(
+        controller=blocks.ConsensusPD(0, 0), leader=stock.CONSTANT([3, 0]), disturbance=stock.STEP(T=0.5)
+    )
     np.testing.assert_allclose(covey.simulate(bd, 1)["e"][-1], 1 + 0.125 - 3)
 
 
@@ -59,3 +61,10 @@ def test_mistakes_are_named(tmp_path):
         covey.save(run, tmp_path / "run.mat")
     with pytest.raises(covey.ModelError, match="one time"):
         plots.signals(run.isel(time=-1), "p")
+
+
+def test_a_modifier_tells_blocks_from_parameters():
+    with pytest.raises(covey.ModelError, match="controller is a block"):
+        loop().set({"controller": {"kp": 3}})
+    with pytest.raises(covey.ModelError, match="unknown block 'actuator'"):
+        loop().set({"actuator": blocks.Saturation(1)})
