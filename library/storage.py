@@ -38,9 +38,9 @@ def _versions(run: xr.Dataset) -> dict[str, str]:
 
 def save(run: xr.Dataset, path: PathLike) -> None:
     """Write a run or a sweep as netCDF, with its settings, its parameters and the versions of packages."""
+    names = [*as_run(run).variables, *run.dims]
     if Path(path).suffix.lower() in (".mat", ".csv"):
         raise ModelError(f"{path}: save writes netCDF; use covey.export for this format")
-    names = [*as_run(run).variables, *run.dims]
     # netCDF reads a slash as a group, so such a name is stored with a slash that only looks the same.
     renamed = {str(name).replace("/", "∕"): name for name in names if "/" in str(name)}
     stored = run.rename({name: stand_in for stand_in, name in renamed.items()}).drop_encoding()

@@ -27,14 +27,13 @@ SYMBOLS = {"delta": "δ", "zeta": "ζ", "kappa": "κ"}
 
 def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
     """A signal against time."""
-    if "time" not in as_run(run).dims and isinstance(signal, str):
-        raise ModelError(f"cannot plot {signal!r} against time: the run holds one time, or only metrics")
-    known = [str(name) for name in run if "time" in run[name].dims]
-    if isinstance(signal, str) and signal not in known:
+    known = [str(name) for name in as_run(run) if "time" in run[name].dims]
+    if isinstance(signal, str) and signal not in run:
         raise unknown("signal", signal, known)
     data = run[signal] if isinstance(signal, str) else signal(run) if callable(signal) else signal
     if not isinstance(data, xr.DataArray) or not data.sizes.get("time"):
-        raise ModelError(f"expected a signal's name or samples against time, got {data!r:.60}")
+        got = f"{signal!r}, of one time or of none" if isinstance(signal, str) else f"{data!r:.60}"
+        raise ModelError(f"expected a signal's name or samples against time, got {got}")
     return data
 
 
