@@ -186,7 +186,7 @@ def test_an_mp4_without_ffmpeg_is_refused(tmp_path):
         ),
         (lambda run: plots.signals(run["p"], "p"), "expected a run"),
         (lambda run: plots.errors(run["p"]), "expected a run"),
-        (lambda run: plots.signals(run.isel(time=0), "p"), "unknown signal"),
+        (lambda run: plots.signals(run.isel(time=0), "p"), "of one time"),
         (lambda run: plots.signals(run, "p", labels={"p": ["one"]}), "expected 2"),
         (lambda run: plots.signals(run, xr.DataArray(np.ones((2, 30)), dims=["time", "w"])), "at most 24"),
         (lambda run: plots.overlay([run]), "a dict of runs"),
