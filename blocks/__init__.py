@@ -1,5 +1,7 @@
 """Leaf blocks. A team is one block: its signals have one row per agent."""
 
+from typing import NoReturn
+
 from covey.blocks.actuation import Saturation, ZeroOrderHold
 from covey.blocks.actuator_dynamics import Actuator, Shortfall
 from covey.blocks.arithmetic import (
@@ -44,6 +46,7 @@ from covey.blocks.switching import MarkovChain, ModeSequence
 from covey.blocks.three_layer import ThreeLayerNetwork
 from covey.blocks.trajectories import FunctionLeader, MovingOffsets
 from covey.blocks.vehicles import Quadrotor, ThirdOrderVehicle, Unicycle
+from covey.errors import unknown
 
 __all__ = [
     "Actuator",
@@ -123,3 +126,7 @@ __all__ = [
     "VanDerPolLeader",
     "ZeroOrderHold",
 ]
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(str(unknown("name", name, __all__, __name__)))

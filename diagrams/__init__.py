@@ -1,5 +1,7 @@
 """Wiring: the papers' figures as subsystems, and the closed loops."""
 
+from typing import NoReturn
+
 from covey.diagrams.consensus_loop import switching_consensus
 from covey.diagrams.deadline_mpc import DeadlineMpc
 from covey.diagrams.delay import Delay, Delaying
@@ -8,6 +10,7 @@ from covey.diagrams.network import Network
 from covey.diagrams.neural_mpc import NeuralMpc
 from covey.diagrams.neural_rise import NeuralRise
 from covey.diagrams.robust import Rise, SlidingMode
+from covey.errors import unknown
 
 __all__ = [
     "DeadlineMpc",
@@ -21,3 +24,7 @@ __all__ = [
     "formation",
     "switching_consensus",
 ]
+
+
+def __getattr__(name: str) -> NoReturn:
+    raise AttributeError(str(unknown("name", name, __all__, __name__)))

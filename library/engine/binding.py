@@ -63,7 +63,15 @@ class Binder:
             if isinstance(value, Component):
                 settings[name] = self._bind(value, join(home, name), node)
             else:
-                settings[name] = self._value(value, join(home, name), node.scope)
+                settings[name] = bound = self._value(value, join(home, name), node.scope)
+                declared = component.declared[name]
+                if (
+                    isinstance(value, Expression)
+                    and declared.traced
+                    and not declared.convert
+                    and hasattr(bound, "shape")
+                ):
+                    settings[name] = declared.shaped(bound, name)
         period = node.clock.period if node.clock else None
         context = Context(node.path, self.agents, period, partial(self.outer, node.scope))
         return component.view(settings=settings, context=context)

@@ -14,6 +14,7 @@ from covey.component import Clock, Component, Every, Port, as_clock
 from covey.engine.stock import Opaque, lower
 from covey.errors import ModelError, unknown
 from covey.graph import Graph
+from covey.labels import aligned
 from covey.parameters import Configurable, Expression
 from covey.wiring import BOUNDARY, End, Same, Wiring, default, dotted, ports
 
@@ -129,7 +130,7 @@ class Netlist:
             if nested and isinstance(value, Component):
                 self._collect(value, join(home, name), nested)
             elif owner.declared[name].traced and value is not None and not isinstance(value, Expression):
-                self.values[join(home, name)] = value
+                self.values[join(home, name)] = aligned(value, self.graph, join(home, name))
 
     def _clock(self, scope: Scope, name: str, part: Any) -> Clock | None:
         path = join(scope.path, name)
@@ -167,7 +168,8 @@ class Netlist:
         if name != BOUNDARY and (value := default(scope.wiring.part(name), port)) is not None:
             return float(value)
         kind = "output" if name == BOUNDARY else "input"
-        raise ModelError(f"{join(scope.path, name)}: nothing is connected to its {kind} {port!r}")
+        offered = f"; the loop offers: {', '.join(scope.wiring.bus)}" if scope.wiring.bus else ""
+        raise ModelError(f"{join(scope.path, name)}: nothing is connected to its {kind} {port!r}{offered}")
 
     def resolve(self, scope: Scope, end: End) -> Source:
         name, port = end

@@ -115,6 +115,23 @@ class Ode:
         return self._vector(self.model.flow(t, self.split(stiff), memory, self.stiff, slow_outputs)[0])
 
 
+class Task(NamedTuple):
+    """A step from y at t to t1."""
+
+    t: Array
+    t1: Array
+    y: State
+    memory: Memory
+    workspace: Any
+    scratch: Any
+    tolerance: Array
+    """Of each stiff entry."""
+    rejected: Array
+    """The last step was."""
+    jumped: Array
+    """An event has come since the last step."""
+
+
 class Attempt(NamedTuple):
     """One step, before it is accepted or rejected."""
 
@@ -135,16 +152,4 @@ class Solver(Protocol):
     def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
         """The first workspace and scratch."""
 
-    def attempt(
-        self,
-        t: Array,
-        t1: Array,
-        y: State,
-        memory: Memory,
-        workspace: Any,
-        scratch: Any,
-        tolerance: Array,
-        rejected: Array,
-        jumped: Array,
-    ) -> Attempt:
-        """Step from t to t1, after a step that was `rejected`, or after an event that made the rates jump."""
+    def attempt(self, task: Task) -> Attempt: ...

@@ -16,7 +16,7 @@ from covey.component import Array
 from covey.engine.krylov import Krylov
 from covey.engine.linear import Dense, finite
 from covey.engine.model import Arrays, Memory
-from covey.engine.ode import Attempt, Ode, State
+from covey.engine.ode import Attempt, Ode, State, Task
 
 GAMMA = 4.3586652150845900e-01
 ALPHA = np.array(
@@ -82,18 +82,8 @@ class Rosenbrock:
             jnp.zeros((len(B), *part.shape)) for part in y
         ]
 
-    def attempt(
-        self,
-        t: Array,
-        t1: Array,
-        y: State,
-        memory: Memory,
-        workspace: Any,
-        scratch: Any,
-        tolerance: Array,
-        rejected: Array,
-        jumped: Array,
-    ) -> Attempt:
+    def attempt(self, task: Task) -> Attempt:
+        t, t1, y, memory, workspace, scratch, tolerance, rejected, _ = task
         h = t1 - t
 
         def stiff_rates(t: Array, z: Array) -> Array:

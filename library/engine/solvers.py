@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from covey.component import Array
 from covey.engine.model import Memory
-from covey.engine.ode import Attempt, Ode, Solver, State
+from covey.engine.ode import Attempt, Ode, Solver, State, Task
 from covey.engine.rosenbrock import Rosenbrock
 from covey.errors import unknown
 
@@ -42,18 +41,8 @@ class Diffrax:
     def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
         return self.solver.init(self.term, 0.0, 1.0, y, memory), ()
 
-    def attempt(
-        self,
-        t: Array,
-        t1: Array,
-        y: State,
-        memory: Memory,
-        workspace: Any,
-        scratch: Any,
-        tolerance: Array,
-        rejected: Array,
-        jumped: Array,
-    ) -> Attempt:
+    def attempt(self, task: Task) -> Attempt:
+        t, t1, y, memory, workspace, _, _, rejected, jumped = task
         y1, error, dense, workspace, _ = self.solver.step(
             self.term, t, t1, y, memory, workspace, rejected | jumped
         )

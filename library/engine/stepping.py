@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from covey.component import Array
 from covey.engine.model import Memory
-from covey.engine.ode import Attempt, Ode, Solver, State
+from covey.engine.ode import Attempt, Ode, Solver, State, Task
 
 TOO_LARGE = 1e100
 FIRST_STEP = 1e-6
@@ -62,7 +62,7 @@ def take_step(
     t1 = jnp.where(clipped, limit, t + h)
     tolerance = atol + rtol * peak[0]
     attempt = solver.attempt(
-        t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped
+        Task(t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped)
     )
     peak = [jnp.maximum(old, new) for old, new in zip(peak, ode.sizes(attempt.y), strict=True)]
     # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.

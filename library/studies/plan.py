@@ -24,10 +24,13 @@ class Axis(NamedTuple):
 def _choices(path: str, given: Any) -> tuple[np.ndarray, list[Any]]:
     """The labels and the values of one swept path."""
     if isinstance(given, Mapping):
-        return np.array(list(given)), list(given.values())
+        return np.array([str(label) if isinstance(label, tuple) else label for label in given]), list(
+            given.values()
+        )
     if isinstance(given, str | bdsim.Block) or not np.iterable(given):
         raise ModelError(f"{path}: expected a list of values to sweep over, got {given!r:.60}")
-    values = list(np.asarray(given) if hasattr(given, "__array__") else given)
+    plain = hasattr(given, "__array__") and "agent" not in getattr(given, "dims", ())[1:]
+    values = list(np.asarray(given) if plain else given)
     if not values:
         raise ModelError(f"{path}: there are no values to sweep over")
     if all(isinstance(value, str) for value in values) or all(

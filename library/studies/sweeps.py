@@ -152,7 +152,8 @@ class Result:
     def insert(self, runs: range, part: xr.Dataset) -> None:
         for name, variable in part.variables.items():
             if "run" not in variable.dims:
-                self.coords.setdefault(name, variable)
+                if not self.coords.setdefault(name, variable).equals(variable) and name == "agent":
+                    raise ModelError("expected the same agents, in the same order, in every run of a sweep")
                 continue
             if (key := str(name)) not in self.variables:
                 dtype = np.dtype(object) if variable.dtype.kind in "OUT" else variable.dtype

@@ -15,6 +15,7 @@ from covey.engine.driver import Driver
 from covey.engine.identity import jaxprs
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist
+from covey.engine.ode import Task
 from covey.simulation import Job, run_settings
 
 
@@ -49,7 +50,7 @@ def errors_of_fixed_steps(slope, steps):
     def step(y, t):
         fresh = jnp.asarray(True)
         given = carry.memory, carry.stepper.workspace, carry.scratch, jnp.ones(1), fresh, fresh
-        attempt = driver.solver.attempt(t, t + h, y, *given)
+        attempt = driver.solver.attempt(Task(t, t + h, y, *given))
         return attempt.y, (attempt.error[0], attempt.at(t + h / 3)[0])
 
     y, (estimates, within) = jax.lax.scan(step, carry.y, jnp.arange(steps) * h)

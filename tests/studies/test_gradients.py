@@ -124,3 +124,13 @@ def test_tune_says_when_nothing_is_feasible():
             bounds={"a.rate": (1, 2)},
             constraints={"end": (last, 0.01)},
         )
+
+
+def test_by_the_gain_of_bdsims_pid():
+    bd = diagram(wave=Sine())
+    bd.add("pid", bd.PID(P=2.0, I=1.0))
+    bd.add("a", Decay(), u="pid")
+    bd.connect("a", "pid[0]")
+    bd.connect("wave", "pid[1]")
+    slope = covey.gradient(bd, 1, metric=last, wrt="pid.P", rtol=1e-8).slopes["pid.P"]
+    assert slope == pytest.approx(finite_difference(bd, 1, last, "pid.P", 2.0, rtol=1e-10), rel=1e-4)
