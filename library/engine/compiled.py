@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -27,9 +27,11 @@ class Runner:
         if sum(leaf.size for leaf in jax.tree.leaves(self.values)) > 1e5:
             self.values = jax.device_put(self.values)
 
-    def run(self, settings: Settings, report: Callable[[float], Any]) -> Outcome:
-        """One run. `report` hears the time reached after each burst."""
-        columns = allocate(self.shapes, int(settings.samples))
+    def run(
+        self, settings: Settings, report: Callable[[float], Any], into: Sequence[np.ndarray] = ()
+    ) -> Outcome:
+        """One run, perhaps `into` given arrays. `report` hears the time reached after each burst."""
+        columns = list(into) or allocate(self.shapes, int(settings.samples))
         nodes, watch = self.program.netlist.nodes, StallWatch(settings)
         carry, done, failure = self.start(self.values, settings), 0, None
         while True:

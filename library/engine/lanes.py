@@ -1,4 +1,4 @@
-"""Runs a small sampled diagram for many seeds at once, with the seeds in the processor's vector lanes."""
+"""Runs a small sampled diagram for many seeds at once. They share its clocks and what is not random."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from covey.engine.program import Program
 
 LANES = 32
 LARGEST_STATE = 500  # a larger diagram fills the lanes by itself
-SEEDS_LAST: Any = Memory(-1, -1, None, None, None)  # type: ignore[arg-type]
+PER_SEED: Any = Memory(0, 0, None, None, None)  # type: ignore[arg-type]
 
 
 def suits_lanes(runner: Runner, settings: Settings) -> bool:
@@ -39,14 +39,14 @@ class LaneDriver(Driver):
             self.model.keys = keys
             return function(*memory)
 
-        axes = (0, 0, *[SEEDS_LAST] * len(memory))
+        axes = (0, 0, *[PER_SEED] * len(memory))
         return jax.vmap(one, axes, out_axes)(self.settings.seed, self.keys, *memory)
 
     def initial(self) -> tuple[Arrays, Memory]:
-        return self._each_seed(super().initial, (None, SEEDS_LAST))  # type: ignore[no-any-return]
+        return self._each_seed(super().initial, (None, PER_SEED))  # type: ignore[no-any-return]
 
     def tick(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
-        return self._each_seed(lambda own: Driver.tick(self, t, x, own, due), SEEDS_LAST, memory)  # type: ignore[no-any-return]
+        return self._each_seed(lambda own: Driver.tick(self, t, x, own, due), PER_SEED, memory)  # type: ignore[no-any-return]
 
     def sample(self, t: Array, y: State, memory: Memory) -> list[Array]:
         return self._each_seed(lambda own: Driver.sample(self, t, y, own), 0, memory)  # type: ignore[no-any-return]

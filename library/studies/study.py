@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import itertools
+import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -58,7 +60,7 @@ class Study:
         seeds = self.plan.seeds(runs) or [self.settings.seed]
         if together := self._run_together(job, seeds):
             statuses, columns = [OK] * len(runs), together
-            outcomes = [Outcome([column[i] for column in columns], None, 0) for i in range(len(runs))]
+            outcomes = [Outcome(list(own), None, 0) for own in zip(*columns, strict=True)]
         else:
             statuses, outcomes = map(list, zip(*(self._run(job.run, seed) for seed in seeds), strict=True))
             columns = _padded(outcomes, int(self.settings.samples)) if self.keeps_signals else []
@@ -85,14 +87,16 @@ class Study:
             return None
         program = LaneProgram(job.netlist, job.sources, str(job.solver))
         runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
-        columns = [np.empty((len(seeds), int(self.settings.samples), *shape[1:])) for shape in runner.shapes]
-        for start in range(0, len(seeds), LANES):
-            status, outcome = self._run(runner.run, np.resize(seeds[start : start + LANES], LANES))
-            if status != OK or not all(np.isfinite(column.sum()) for column in outcome.columns):
+        batches = np.resize(seeds, (math.ceil(len(seeds) / LANES), LANES))
+        columns = [
+            np.empty((batches.size, int(self.settings.samples), *shape[1:])) for shape in runner.shapes
+        ]
+        for index, batch in enumerate(batches):
+            own = [column[index * LANES :][:LANES] for column in columns]
+            run = partial(runner.run, into=[column.swapaxes(0, 1) for column in own])
+            if self._run(run, batch)[0] != OK or not all(np.isfinite(column.sum()) for column in own):
                 return None
-            for whole, column in zip(columns, outcome.columns, strict=True):
-                whole[start : start + LANES] = column.swapaxes(0, 1)[: len(seeds) - start]
-        return columns
+        return [column[: len(seeds)] for column in columns]
 
     def _run(self, run: Callable[..., Outcome], seed: Any) -> tuple[str, Outcome]:
         deadline = time.monotonic() + self.timeout

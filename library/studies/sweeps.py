@@ -89,7 +89,7 @@ def sweep(
     threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or cores()
     threads = max(1, threads)
     fitting = int(memory / (6 * threads * run_bytes + 1))
-    usual = 2 * LANES if study.has_lanes(first) else min(CHUNK_RUNS, plan.size // (8 * threads))
+    usual = 4 * LANES if study.has_lanes(first) else min(CHUNK_RUNS, plan.size // (8 * threads))
     size = COUNT.clean(chunk, "chunk") or max(1, min(usual, fitting))
     kept = Store(store, study, size) if store is not None else None
     size = kept.chunk if kept else size
