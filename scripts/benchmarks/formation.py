@@ -1,4 +1,4 @@
-"""Single warm runs of the formation loop."""
+"""Warm runs of the formation paper's example."""
 
 import os
 import subprocess
@@ -42,8 +42,3 @@ def rows() -> Iterator[Row]:
             seconds = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
             error = np.abs(np.load(file) - truth).max()
         yield Row(row.work, ours.seconds, "Jaxonomy, one system", seconds, f"peer's error {error:.1e}")
-    for rate in (20.0, 400.0):
-        yield contest(f"learning rates of {rate:g}, 30 s", peers.paper(), 30, rate, ("Heun", "Bosh3"))[0]
-    for kind in ("ring", "grid", "random"):
-        solvers = ("Heun", "Bosh3") if kind == "ring" else ("Heun",)
-        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=solvers)[0]

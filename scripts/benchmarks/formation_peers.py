@@ -218,7 +218,7 @@ def pathsim_positions(scenario: Scenario, T: float) -> np.ndarray:
     size = scenario.starts.size
     team, scope = DynamicalSystem(lambda y, u, t: f(t, y), lambda y, u, t: y[:size], y0), Scope()
     wires = [pathsim.Connection(team[index], scope[index]) for index in range(size)]
-    accuracy = {"tolerance_lte_rel": 1e-4, "tolerance_lte_abs": 1e-5}
+    accuracy = {"tolerance_lte_rel": 3e-5, "tolerance_lte_abs": 3e-6}
     pathsim.Simulation([team, scope], wires, dt=1e-6, Solver=RKBS32, log=False, **accuracy).run(T)
     steps, positions = scope.read()
     times = np.linspace(0, T, round(T / 0.01) + 1)

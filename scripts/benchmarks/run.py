@@ -10,7 +10,8 @@ import sys
 
 from timing import Row
 
-ONE_CORE = ("formation", "consensus", "stock")  # the peers are fastest so, and covey uses no more there
+# The peers are fastest on one core there, and covey uses no more.
+ONE_CORE = ("formation", "variations", "consensus", "stock")
 GROUPS = (*ONE_CORE, "processes", "teams", "sweeps", "linearization", "features")
 
 
