@@ -11,8 +11,14 @@ import covey
 
 
 def rows() -> Iterator[Row]:
+    # A run of the peer takes minutes, so it gets the solver and tolerance that are its best for 100 agents.
     row, ours, _, _ = contest(
-        "ring of 1,000 agents, 5 s", peers.large("ring", 1000), 5, solvers=["Heun"], truth_rtol=1e-7
+        "ring of 1,000 agents, 5 s",
+        peers.large("ring", 1000),
+        5,
+        solvers=["Bosh3"],
+        start=3e-6,
+        truth_rtol=1e-7,
     )
     yield row
     for kind, agents in (("grid", 1024), ("random", 1000), ("ring", 10_000)):
