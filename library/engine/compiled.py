@@ -14,7 +14,7 @@ from covey.engine.driver import DIVERGED, ROUNDING, RUNNING, Progress, Settings
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.program import Program
 
-BURST = 0.2  # seconds per call, which bounds the wait for Ctrl-C
+BURST = 1.0  # seconds per call: the wait for Ctrl-C, against each call's cost in fresh memory
 
 
 class Runner:
@@ -39,7 +39,8 @@ class Runner:
             (carry, buffers), _ = self.advance(self.values, settings, carry, np.int64(budget))
             progress = Progress(*(np.asarray(value).item() for value in carry.progress))
             for column, buffer in zip(columns, buffers, strict=True):
-                column[done : progress.sample] = np.asarray(buffer)[: progress.sample - done]
+                new = column[done : progress.sample]
+                new[...] = np.asarray(buffer)[tuple(map(slice, new.shape))]  # `into` may hold fewer lanes
             done = progress.sample
             self.machine.budget = max(
                 1, int(progress.passes * min(BURST / (time.perf_counter() - began), 100))

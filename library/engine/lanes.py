@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 import jax
@@ -14,6 +15,7 @@ from covey.engine.driver import Driver, Settings
 from covey.engine.model import Arrays, Memory, Model
 from covey.engine.ode import State
 from covey.engine.program import Program
+from covey.engine.sines import with_fast_sines
 
 LANES = 32
 LARGEST_STATE = 500  # a larger diagram fills the lanes by itself
@@ -46,7 +48,9 @@ class LaneDriver(Driver):
         return self._each_seed(super().initial, (None, PER_SEED))  # type: ignore[no-any-return]
 
     def tick(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
-        return self._each_seed(lambda own: Driver.tick(self, t, x, own, due), PER_SEED, memory)  # type: ignore[no-any-return]
+        return self._each_seed(
+            lambda own: with_fast_sines(partial(Driver.tick, self, t, x, own, due)), PER_SEED, memory
+        )  # type: ignore[no-any-return]
 
     def sample(self, t: Array, y: State, memory: Memory) -> list[Array]:
         return self._each_seed(lambda own: Driver.sample(self, t, y, own), 0, memory)  # type: ignore[no-any-return]

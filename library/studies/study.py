@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -39,6 +38,8 @@ class Study:
     timeout: float
     options: dict[str, Any]
     """For `Job`."""
+    room: Callable[[str, list[int], tuple[int, ...]], np.ndarray] | None = None
+    """Gives a signal's place in the result, where that is in the same process."""
     cancelled: bool = False
 
     def modifiers(self, run: int) -> dict[str, Any]:
@@ -58,7 +59,7 @@ class Study:
         except ModelError as error:
             return xr.Dataset({"status": ("run", np.array([f"refused: {error}"] * len(runs), object))})
         seeds = self.plan.seeds(runs) or [self.settings.seed]
-        if together := self._run_together(job, seeds):
+        if together := self._run_together(job, runs):
             statuses, columns = [OK] * len(runs), together
             outcomes = [Outcome(list(own), None, 0) for own in zip(*columns, strict=True)]
         else:
@@ -81,22 +82,24 @@ class Study:
         many = self.plan.seeded and self.plan.shape[-1] >= 4 * LANES
         return bool(many and job.runner and suits_lanes(job.runner, self.settings))
 
-    def _run_together(self, job: Job, seeds: list[np.int64]) -> list[np.ndarray] | None:
-        """Each signal over these seeds. None without lanes, or if a run fails and so stops the rest."""
+    def _run_together(self, job: Job, runs: list[int]) -> list[np.ndarray] | None:
+        """Each signal over these runs. None without lanes, or if a run fails and so stops the rest."""
         if not self.has_lanes(job):
             return None
-        program = LaneProgram(job.netlist, job.sources, str(job.solver))
+        seeds, program = self.plan.seeds(runs), LaneProgram(job.netlist, job.sources, str(job.solver))
         runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
-        batches = np.resize(seeds, (math.ceil(len(seeds) / LANES), LANES))
+        shapes = [(int(self.settings.samples), *shape[1:]) for shape in runner.shapes]
         columns = [
-            np.empty((batches.size, int(self.settings.samples), *shape[1:])) for shape in runner.shapes
+            self.room(name, runs, shape) if self.room else np.empty((len(runs), *shape))
+            for name, shape in zip(job.recording, shapes, strict=True)
         ]
-        for index, batch in enumerate(batches):
-            own = [column[index * LANES :][:LANES] for column in columns]
+        for start in range(0, len(runs), LANES):
+            own = [column[start : start + LANES] for column in columns]
             run = partial(runner.run, into=[column.swapaxes(0, 1) for column in own])
-            if self._run(run, batch)[0] != OK or not all(np.isfinite(column.sum()) for column in own):
+            status, _ = self._run(run, np.resize(seeds[start : start + LANES], LANES))
+            if status != OK or not all(np.isfinite(column.sum()) for column in own):
                 return None
-        return [column[: len(seeds)] for column in columns]
+        return columns
 
     def _run(self, run: Callable[..., Outcome], seed: Any) -> tuple[str, Outcome]:
         deadline = time.monotonic() + self.timeout

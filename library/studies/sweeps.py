@@ -96,6 +96,7 @@ def sweep(
     chunks = (range(start, min(start + size, plan.size)) for start in range(0, plan.size, size))
 
     result, done = Result(plan), 0
+    study.room = result.room if keeps_signals and not client else None
     pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(threads)
     with progress_bar(plan.size, "runs") as report:
         try:
@@ -148,6 +149,18 @@ class Result:
         self.variables: dict[str, xr.Variable] = {}
         self.filled: dict[str, np.ndarray] = {}
         self.coords: dict[Any, Any] = {}
+        self.arrays: dict[tuple[str, int, Any], np.ndarray] = {}
+
+    def _array(self, name: str, shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
+        key, size = (name, math.prod(shape), np.dtype(dtype)), (self.plan.size, *shape)
+        if key not in self.arrays:
+            require_memory(8.0 * math.prod(size), f"{name} over all runs", "Keep fewer or smaller metrics")
+            self.arrays.setdefault(key, np.empty(size, dtype))  # of two threads, the first one wins
+        return self.arrays[key].reshape(size)
+
+    def room(self, name: str, runs: list[int], shape: tuple[int, ...]) -> np.ndarray:
+        """Where these runs of a signal belong. Written there, they need no copy."""
+        return self._array(name, shape)[runs[0] : runs[-1] + 1]
 
     def insert(self, runs: range, part: xr.Dataset) -> None:
         for name, variable in part.variables.items():
@@ -157,11 +170,8 @@ class Result:
                 continue
             if (key := str(name)) not in self.variables:
                 dtype = np.dtype(object) if variable.dtype.kind in "OUT" else variable.dtype
-                shape = (self.plan.size, *variable.shape[1:])
-                require_memory(
-                    8.0 * math.prod(shape), f"{key} over all runs", "Keep fewer or smaller metrics"
-                )
-                self.variables[key] = xr.Variable(variable.dims, np.empty(shape, dtype), variable.attrs)
+                array = self._array(key, variable.shape[1:], dtype)
+                self.variables[key] = xr.Variable(variable.dims, array, variable.attrs)
                 self.filled[key] = np.zeros(self.plan.size, bool)
             if variable.shape[1:] != (whole := self.variables[key]).shape[1:]:
                 raise ModelError(
@@ -179,7 +189,6 @@ class Result:
             shaped = values.reshape(self.plan.shape + values.shape[1:])
             variables[name] = xr.Variable(self.plan.dims + variable.dims[1:], shaped, variable.attrs)
         for name in self.plan.coords.keys() & {*variables, *self.coords}:
-            variables[f"{name}.signal"] = variables.pop(
-                name
-            )  # a swept block whose output is recorded by its name
+            # A swept block whose output is recorded under its own name.
+            variables[f"{name}.signal"] = variables.pop(name)
         return xr.Dataset(variables, self.plan.coords | self.coords)
