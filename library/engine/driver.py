@@ -59,6 +59,7 @@ class Carry(NamedTuple):
     """The time of the next tick or switch."""
     stepper: Stepper
     scratch: Any
+    """The solver's. Empty between calls, which would copy it."""
     layout: Layout
 
 
@@ -96,18 +97,12 @@ class Driver:
         progress = Progress(
             zero, jnp.asarray(self.settings.end, float), zero, count, count, count, count, count
         )
-        workspace, scratch = self.solver.prepare(y, memory) if x else ((), ())
+        stepper = first_stepper(self.solver.workspace(y, memory) if x else ())
         event = zero if self.clocks or self.switches else zero + jnp.inf
-        return Carry(
-            progress,
-            y,
-            self.ode.sizes(y),
-            memory,
-            event,
-            first_stepper(workspace),
-            scratch,
-            layout,
-        )
+        return Carry(progress, y, self.ode.sizes(y), memory, event, stepper, (), layout)
+
+    def with_scratch(self, carry: Carry) -> Carry:
+        return carry._replace(scratch=self.solver.scratch(carry.y) if self.ode.shapes else ())
 
     def resume(self, carry: Carry) -> None:
         """Prepare to go on from a carry that another trace made."""
@@ -134,7 +129,9 @@ class Driver:
             return room & self.wanted(progress, progress.sample)
 
         carry = carry._replace(progress=carry.progress._replace(passes=jnp.zeros((), int)))
-        return jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), (carry, buffers))
+        start = self.with_scratch(carry), buffers
+        carry, buffers = jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), start)
+        return carry._replace(scratch=()), buffers
 
     def wanted(self, progress: Progress, sample: Array) -> Array:
         in_time = sample * self.settings.dt <= progress.end * (1 + ROUNDING)

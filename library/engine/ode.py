@@ -149,7 +149,8 @@ class Solver(Protocol):
     order: float
     """The error estimate goes as the step to this power."""
 
-    def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
-        """The first workspace and scratch."""
+    def workspace(self, y: State, memory: Memory) -> Any: ...
+
+    def scratch(self, y: State) -> Any: ...
 
     def attempt(self, task: Task) -> Attempt: ...

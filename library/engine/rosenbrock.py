@@ -76,11 +76,11 @@ class Rosenbrock:
     def __init__(self, ode: Ode) -> None:
         self.ode, self.linear = ode, Krylov(ode) if Krylov.suits(ode) else Dense(ode.size)
 
-    def prepare(self, y: State, memory: Memory) -> tuple[Workspace, State]:
-        slow_outputs = self.ode.rates(jnp.zeros(()), y, memory)[1]
-        return Workspace(self.linear.workspace(), slow_outputs), [
-            jnp.zeros((len(B), *part.shape)) for part in y
-        ]
+    def workspace(self, y: State, memory: Memory) -> Workspace:
+        return Workspace(self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1])
+
+    def scratch(self, y: State) -> State:
+        return [jnp.zeros((len(B), *part.shape)) for part in y]
 
     def attempt(self, task: Task) -> Attempt:
         t, t1, y, memory, workspace, scratch, tolerance, rejected, _ = task

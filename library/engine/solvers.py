@@ -38,8 +38,11 @@ class Diffrax:
         self.solver = getattr(diffrax, name)(**newton)
         self.order = float(self.solver.error_order(self.term))
 
-    def prepare(self, y: State, memory: Memory) -> tuple[Any, Any]:
-        return self.solver.init(self.term, 0.0, 1.0, y, memory), ()
+    def workspace(self, y: State, memory: Memory) -> Any:
+        return self.solver.init(self.term, 0.0, 1.0, y, memory)
+
+    def scratch(self, y: State) -> Any:
+        return ()
 
     def attempt(self, task: Task) -> Attempt:
         t, t1, y, memory, workspace, _, _, rejected, jumped = task

@@ -36,8 +36,8 @@ class Stretch:
     """A fixed number of passes of the loop, each of which records at most one sample."""
 
     def __init__(self, program: Program, first: Carry, shapes: Sequence[tuple[int, ...]]) -> None:
-        self.program, self.shapes, self.scratch = program, shapes, first.scratch
-        self.size = sum(leaf.size for leaf in jax.tree.leaves(first._replace(scratch=())))
+        self.program, self.shapes = program, shapes
+        self.size = sum(leaf.size for leaf in jax.tree.leaves(first))
         self.passes = int(np.clip(STRETCH_VALUES // self.size, 4, 256))
 
     def _driver(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> Driver:
@@ -46,7 +46,7 @@ class Stretch:
         return driver
 
     def _pass(self, driver: Driver, carry: Carry) -> tuple[Carry, list[Array]]:
-        carry = carry._replace(scratch=jax.tree.map(jnp.zeros_like, self.scratch))
+        carry = driver.with_scratch(carry)
         carry, sample = driver.one_pass(
             carry, [jnp.zeros((1, *shape)) for shape in self.shapes], carry.progress.sample
         )
@@ -124,7 +124,7 @@ class Adjoint:
         def kernel(function: Callable[..., Any], *args: Any) -> Any:
             return compile_at(jax.jit(lambda *args: as_one_kernel(function, *args)).lower(*args))
 
-        carry = shapes_of(self.runner.start.out_info._replace(scratch=()))
+        carry = shapes_of(self.runner.start.out_info)
         forward = kernel(self.stretch.forward, self.runner.values, self.settings, carry)
         before, adjoint = shapes_of(forward.out_info[0][1]), (_moving(carry), self.free)
         weights = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.shapes]
@@ -136,7 +136,7 @@ class Adjoint:
 
     def gradients(self, weights: Sequence[Sequence[np.ndarray]]) -> list[dict[str, Any]]:
         """For each set of `weights`, the derivative of Σ weights·samples."""
-        carry = self.runner.start(self.runner.values, self.settings)._replace(scratch=())
+        carry = self.runner.start(self.runner.values, self.settings)
         zero = jax.tree.map(np.zeros_like, (_moving(carry), self.free))
         adjoints = self._reverse(carry, None, weights, [zero] * len(weights))
         return [

@@ -49,7 +49,7 @@ def errors_of_fixed_steps(slope, steps):
 
     def step(y, t):
         fresh = jnp.asarray(True)
-        given = carry.memory, carry.stepper.workspace, carry.scratch, jnp.ones(1), fresh, fresh
+        given = carry.memory, carry.stepper.workspace, driver.solver.scratch(y), jnp.ones(1), fresh, fresh
         attempt = driver.solver.attempt(Task(t, t + h, y, *given))
         return attempt.y, (attempt.error[0], attempt.at(t + h / 3)[0])
 
