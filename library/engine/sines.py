@@ -1,4 +1,4 @@
-"""Sine and cosine as polynomials, several times faster than the C library, which XLA calls for each number."""
+"""Sine and cosine as polynomials, several times faster than the C library that XLA calls for each number."""
 
 from __future__ import annotations
 
