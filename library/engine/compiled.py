@@ -15,6 +15,7 @@ from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.program import Program
 
 BURST = 1.0  # seconds per call: the wait for Ctrl-C, against each call's cost in fresh memory
+MOST_PASSES = 25_000  # per call, so that a small model's stall is seen soon after it begins
 
 
 class Runner:
@@ -35,7 +36,7 @@ class Runner:
         nodes, watch = self.program.netlist.nodes, StallWatch(settings)
         carry, done, failure = self.start(self.values, settings), 0, None
         while True:
-            began, budget = time.perf_counter(), self.machine.budget
+            began, budget = time.perf_counter(), min(self.machine.budget, MOST_PASSES)
             (carry, buffers), _ = self.advance(self.values, settings, carry, np.int64(budget))
             progress = Progress(*(np.asarray(value).item() for value in carry.progress))
             for column, buffer in zip(columns, buffers, strict=True):
