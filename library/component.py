@@ -133,6 +133,10 @@ class Component(Configurable):
         vars(twin).update(vars(self), **attributes)
         return twin
 
+    def among(self, graph: Any, path: str) -> Self:
+        """A snapshot for one run on `graph`, which may be None. Here a block may use the agents' labels."""
+        return self.view()
+
     def has(self, equation: str) -> bool:
         return hasattr(type(self), equation)
 
