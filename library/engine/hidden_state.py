@@ -7,11 +7,9 @@ in the user's variables.
 from __future__ import annotations
 
 import contextlib
-import dis
 import functools
 import pickle
 import random
-import sys
 import types
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -20,36 +18,15 @@ from typing import Any
 
 import numpy as np
 
+from covey.engine.introspection import ABSENT, content, in_library, names_in
 from covey.errors import NotCompilable
 
-LIBRARIES = {"covey", "bdsim", "jax", "jaxlib", "numpy", "scipy", "control", "diffrax", "equinox"}
-LIBRARIES |= sys.stdlib_module_names - {"__main__"}
 MOST_ITEMS = 200  # followed in one container
 LARGEST_ARRAY = 100_000
-_ABSENT = object()
-
-
-def _in_library(module: str | None) -> bool:
-    return (module or "").partition(".")[0] in LIBRARIES
-
-
-@functools.lru_cache(maxsize=4096)
-def _names(code: types.CodeType, kind: str = "") -> frozenset[str]:
-    """The globals and attributes that a function, or one within it, may touch; or those of one kind."""
-    own = (i.argval for i in dis.get_instructions(code) if i.opcode in dis.hasname and kind in i.opname)
-    inner = (_names(constant, kind) for constant in code.co_consts if isinstance(constant, types.CodeType))
-    return frozenset(own).union(*inner)
 
 
 def _same(now: Iterable[Any], before: list[Any]) -> bool:
     return list(map(id, now)) == list(map(id, before))
-
-
-def _content(cell: types.CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _ABSENT
 
 
 class Snapshot:
@@ -100,43 +77,43 @@ class Snapshot:
             self._class(value)
         elif isinstance(value, Iterator):
             self.has_iterator = True
-        elif isinstance(value, types.SimpleNamespace) or not _in_library(type(value).__module__):
+        elif isinstance(value, types.SimpleNamespace) or not in_library(type(value).__module__):
             self._object(value)
         elif callable(value):  # such as a jitted function or a static method
             self._waiting.append(getattr(value, "__wrapped__", None))
 
     def _function(self, function: types.FunctionType) -> None:
         cells = function.__closure__ or ()
-        if _in_library(function.__globals__.get("__name__")):  # it may wrap a function of the user's
-            self._waiting += filter(callable, map(_content, cells))
+        if in_library(function.__globals__.get("__name__")):  # it may wrap a function of the user's
+            self._waiting += filter(callable, map(content, cells))
             return
         self.code.append(function.__code__)
-        names = _names(function.__code__)
+        names = names_in(function.__code__)
         self._waiting += [function.__defaults__, function.__kwdefaults__, vars(function)]
-        reached = self._namespace(function.__globals__, _names(function.__code__, "GLOBAL"))
+        reached = self._namespace(function.__globals__, names_in(function.__code__, "GLOBAL"))
         reached += map(self._cell, cells)
         for module in (value for value in reached if isinstance(value, types.ModuleType)):
-            if not _in_library(module.__name__):
+            if not in_library(module.__name__):
                 self._namespace(vars(module), names)
             elif module is np and "random" in names:
                 self._waiting.append(np.random)
 
     def _cell(self, cell: types.CellType) -> Any:
-        before = _content(cell)
-        self._kept.append((lambda: _content(cell) is before, lambda: setattr(cell, "cell_contents", before)))
+        before = content(cell)
+        self._kept.append((lambda: content(cell) is before, lambda: setattr(cell, "cell_contents", before)))
         self._waiting.append(before)
         return before
 
     def _namespace(self, namespace: dict[str, Any], names: Iterable[str]) -> list[Any]:
-        before = {name: namespace.get(name, _ABSENT) for name in sorted(names)}
+        before = {name: namespace.get(name, ABSENT) for name in sorted(names)}
 
         def put_back() -> None:
             namespace.update(before)
-            for name in (name for name, value in before.items() if value is _ABSENT):
+            for name in (name for name, value in before.items() if value is ABSENT):
                 del namespace[name]
 
         self._kept.append(
-            (lambda: all(namespace.get(name, _ABSENT) is value for name, value in before.items()), put_back)
+            (lambda: all(namespace.get(name, ABSENT) is value for name, value in before.items()), put_back)
         )
         self._waiting += before.values()
         return list(before.values())
@@ -157,7 +134,7 @@ class Snapshot:
         )
 
     def _class(self, cls: type) -> None:
-        if not _in_library(cls.__module__):
+        if not in_library(cls.__module__):
             self._waiting += cls.__bases__
             self._attributes(cls, [name for name in vars(cls) if name != "__abstractmethods__"])
 

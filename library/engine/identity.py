@@ -16,6 +16,7 @@ from covey.component import Component
 from covey.engine.binding import Binder, blaming
 from covey.engine.equations import evaluate
 from covey.engine.hidden_state import impure, stateless
+from covey.engine.introspection import bytecode
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Node, Scope
 from covey.engine.probe import require_same_on_numbers, runs_on_numbers
@@ -78,7 +79,7 @@ class Describer:
         module = getattr(value, "__module__", None) or ""
         if isinstance(value, types.FunctionType) and _is_our_function(value):
             if value.__closure__ is None and value.__defaults__ is None:
-                return module, value.__qualname__, _bytecode(value.__code__)
+                return module, value.__qualname__, bytecode(value.__code__)
         elif module == "_operator" or (isinstance(value, type) and module.startswith("covey.")):
             return repr(value)
         self.foreign.append(value)
@@ -103,19 +104,6 @@ class Describer:
     def with_code(self, value: Any) -> tuple[Any, list[Any]]:
         self.foreign = []
         return self(value), self.foreign
-
-
-@functools.lru_cache(maxsize=4096)
-def _bytecode(code: types.CodeType) -> str:
-    constants = [
-        _bytecode(c)
-        if isinstance(c, types.CodeType)
-        else sorted(map(repr, c))
-        if isinstance(c, frozenset)
-        else c
-        for c in code.co_consts
-    ]
-    return hashlib.sha256(repr((code.co_code, code.co_names, constants)).encode()).hexdigest()
 
 
 def foreign_code(component: Component) -> list[Any]:
@@ -213,7 +201,7 @@ def fingerprint(netlist: Netlist, nodes: list[Node], values: Mapping[str, Any], 
     with stateless(nodes[0].title, code) as snapshot:
         traced = jax.make_jaxpr(equations)(read, [call.arguments for call in calls.values()])
     # Other code may trace to the same and yet differ on numbers, so it has to be checked anew.
-    return digest(traced) + hashlib.sha256("".join(map(_bytecode, snapshot.code)).encode()).hexdigest()
+    return digest(traced) + hashlib.sha256("".join(map(bytecode, snapshot.code)).encode()).hexdigest()
 
 
 def digest(traced: Any) -> str:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import inspect
 import json
 import os
-import types
 from pathlib import Path
 from typing import Any
 
-import bdsim
-import numpy as np
 import xarray as xr
 
 from covey.errors import ModelError
-from covey.graph import Graph
+from covey.files import writing
 from covey.simulation import Job
+from covey.studies.digest import digest
 from covey.studies.study import Study
 
 FORMAT = 1
@@ -30,8 +26,9 @@ class Store:
         ours = {"format": FORMAT, "study": identify(study), "chunk": chunk}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            if not any(path.suffix != ".part" for path in self.folder.iterdir()):
-                self._publish(manifest, lambda path: path.write_text(json.dumps(ours)))
+            if all(path.match(".*.json") for path in self.folder.iterdir()):  # drafts that a kill has left
+                with writing(manifest) as draft:
+                    draft.write_text(json.dumps(ours))
         except OSError as error:
             raise ModelError(f"store: cannot write to {self.folder}: {error.strerror}") from error
         try:
@@ -49,10 +46,6 @@ class Store:
     def _path(self, runs: range) -> Path:
         return self.folder / f"runs-{runs.start}-{runs.stop}.nc"
 
-    def _publish(self, path: Path, write: Any) -> None:
-        write(partial := path.with_suffix(f".{os.getpid()}.part"))
-        partial.replace(path)
-
     def read(self, runs: range) -> xr.Dataset | None:
         """A finished chunk. None if it is not there, is damaged, or was cut short by the clock."""
         try:
@@ -62,61 +55,33 @@ class Store:
         return None if any(status.startswith("timed out") for status in chunk["status"].values) else chunk
 
     def write(self, runs: range, chunk: xr.Dataset) -> None:
-        self._publish(self._path(runs), lambda path: chunk.to_netcdf(path, engine="h5netcdf"))
+        with writing(self._path(runs)) as draft:
+            chunk.to_netcdf(draft, engine="h5netcdf")
 
 
 def identify(study: Study) -> str:
     """A digest of everything that decides a study's results."""
     plan, jobs = study.plan, []
-    for run in plan.along_each_axis():
-        try:
-            jobs.append(_describe_job(study.job(run)))
-        except ModelError as error:
-            jobs.append(str(error))
-    seeds = plan.axes[-1].labels if plan.seeded else None
-    parts = plan.dims, plan.shape, seeds, tuple(study.settings), jobs, study.metrics, study.keeps_signals
-    return hashlib.sha256(repr(_plain(parts, set())).encode()).hexdigest()
+    try:
+        for run in plan.along_each_axis():
+            try:
+                jobs.append(digest(_describe(study.job(run))))
+            except ModelError as error:
+                jobs.append(str(error))
+        asked = plan.axes, study.settings, study.options, study.metrics, study.keeps_signals
+        return digest((jobs, asked))
+    except TypeError as error:
+        raise ModelError(
+            f"store: this study could not be recognised later, as a metric or a block uses an object "
+            f"that cannot be stored ({error}). Read its data into an array first"
+        ) from error
 
 
-def _describe_job(job: Job) -> Any:
+def _describe(job: Job) -> Any:
+    netlist = job.netlist
     if job.runner:
         code: Any = job.runner.program.key(job.runner.values, job.settings)
     else:
-        code = [(path, node.sources, node.clock, node.part) for path, node in job.netlist.nodes.items()]
-    return hashlib.sha256(
-        repr(_plain((code, job.netlist.values, list(job.recording)), set())).encode()
-    ).hexdigest()
-
-
-def _plain(value: Any, seen: set[int]) -> Any:
-    """Data and code as something whose text is the same in every process."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.shape, hashlib.sha256(value.tobytes()).hexdigest()
-    if isinstance(value, dict | Graph):
-        return _plain(value.links if isinstance(value, Graph) else list(value.items()), seen)
-    if isinstance(value, list | tuple):
-        return [_plain(item, seen) for item in value]
-    if isinstance(value, types.CodeType):
-        return value.co_code, value.co_names, _plain(value.co_consts, seen)
-    if value is None or isinstance(value, str | bytes | int | float | slice):
-        return value
-    if id(value) in seen or isinstance(value, types.ModuleType):
-        return getattr(value, "__name__", "")
-    seen.add(id(value))
-    if isinstance(value, bdsim.Block):
-        methods = [member for member in vars(type(value)).values() if inspect.isfunction(member)]
-        return type(value).__name__, _plain([value.parameters(), methods], seen)
-    if hasattr(value, "func") and hasattr(value, "keywords"):
-        return _plain([value.func, value.args, value.keywords], seen)
-    if inspect.isfunction(value) and not value.__module__.startswith(
-        ("covey.", "bdsim.", "numpy", "jax", "xarray")
-    ):
-        nested = [
-            code for code in (value.__code__, *value.__code__.co_consts) if isinstance(code, types.CodeType)
-        ]
-        used = {
-            name: value.__globals__[name] for c in nested for name in c.co_names if name in value.__globals__
-        }
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return _plain([value.__code__, value.__defaults__, cells, used], seen)
-    return getattr(value, "__qualname__", type(value).__qualname__)
+        nodes = [(path, node.sources, node.clock, node.part) for path, node in netlist.nodes.items()]
+        code = nodes, [(scope.path, scope.settings) for scope in netlist.scopes]
+    return code, netlist.values, list(job.recording)
