@@ -43,6 +43,7 @@ class Runner:
                 new = column[done : progress.sample]
                 new[...] = np.asarray(buffer)[tuple(map(slice, new.shape))]  # `into` may hold fewer lanes
             done = progress.sample
+            del buffers, buffer  # so that the next ones get the same memory, and not fresh pages
             self.machine.budget = max(
                 1, int(progress.passes * min(BURST / (time.perf_counter() - began), 100))
             )

@@ -17,7 +17,7 @@ from covey.engine.ode import State
 from covey.engine.program import Program
 from covey.engine.sines import with_fast_sines
 
-LANES = 32
+LANES = 64
 LARGEST_STATE = 500  # a larger diagram fills the lanes by itself
 PER_SEED: Any = Memory(0, 0, None, None, None)  # type: ignore[arg-type]
 

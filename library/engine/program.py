@@ -20,7 +20,7 @@ from covey.engine.netlist import Netlist, Source
 from covey.engine.stock import Opaque
 from covey.errors import ModelError, NotCompilable
 
-BUFFER_VALUES = 2**19
+BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
 FIRST_WORK = 2e7  # a first burst's passes times the size of the model, before any has been timed
 ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
@@ -130,5 +130,5 @@ def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
     shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.event, carry.y, carry.memory)]
     fitting = BUFFER_VALUES / max(1, sum(map(math.prod, shapes)))
     # A large team gets a larger buffer, or a full one would end each burst early.
-    length = int(min(BUFFER_SAMPLES, max(fitting, min(16, 16 * fitting), 2)))
+    length = int(min(BUFFER_SAMPLES, max(fitting, min(16, 32 * fitting), 2)))
     return [jnp.zeros((length, *shape)) for shape in shapes]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import jax
@@ -39,7 +38,8 @@ def with_fast_sines(function: Callable[[], Any]) -> Any:
         shift = {"sin": 0.0, "cos": 0.5}.get(eqn.primitive.name)
         if shift is None or eqn.invars[0].aval.dtype != float:
             return eqn
-        (call,) = jax.make_jaxpr(jax.jit(partial(sine, shift=shift)))(eqn.invars[0].aval).eqns
+        flat = jax.jit(lambda x: sine(x.ravel(), shift).reshape(x.shape))  # one long axis vectorises best
+        (call,) = jax.make_jaxpr(flat)(eqn.invars[0].aval).eqns
         return call.replace(invars=eqn.invars, outvars=eqn.outvars)
 
     jaxpr = traced.jaxpr.replace(eqns=[replaced(eqn) for eqn in traced.jaxpr.eqns])

@@ -79,7 +79,7 @@ class Study:
 
     def has_lanes(self, job: Job) -> bool:
         """Whether seeds run in vector lanes. It takes many of them to repay that second program."""
-        many = self.plan.seeded and self.plan.shape[-1] >= 4 * LANES
+        many = self.plan.seeded and self.plan.shape[-1] >= 2 * LANES
         return bool(many and job.runner and suits_lanes(job.runner, self.settings))
 
     def _run_together(self, job: Job, runs: list[int]) -> list[np.ndarray] | None:

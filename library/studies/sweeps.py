@@ -89,7 +89,9 @@ def sweep(
     threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or cores()
     threads = max(1, threads)
     fitting = int(memory / (6 * threads * run_bytes + 1))
-    usual = 4 * LANES if study.has_lanes(first) else min(CHUNK_RUNS, plan.size // (8 * threads))
+    usual = min(CHUNK_RUNS, plan.size // (8 * threads))
+    if study.has_lanes(first):
+        usual = LANES * min(8, math.ceil(plan.size / (2 * threads * LANES)))
     size = COUNT.clean(chunk, "chunk") or max(1, min(usual, fitting))
     kept = Store(store, study, size) if store is not None else None
     size = kept.chunk if kept else size
