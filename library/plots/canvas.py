@@ -18,6 +18,7 @@ from covey.files import PathLike, suffix_of, writing
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name shows as it was typed."""
 TEXT_AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42}
+QUICK_PNG: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}}  # the usual 6 gains little on plots
 WIDTH = 7.0  # inches: a page's two columns
 MOST_PANELS = 24
 
@@ -36,7 +37,10 @@ def panels(rows: int = 1, columns: int = 1, height: float | None = None, **share
     """A new figure's axes, as a (rows, columns) array. `height` is a row's, in inches."""
     height = height or (2.8 if rows == 1 else 1.7)
     figure = Sheet((WIDTH, 0.8 + rows * height), layout=ConstrainedLayoutEngine(h_pad=0.06, w_pad=0.08))
-    return figure.subplots(rows, columns, squeeze=False, **shared)
+    axes = figure.subplots(rows, columns, squeeze=False, **shared)
+    for spine in (spine for panel in axes.flat for spine in panel.spines.values()):
+        spine.set_in_layout(False)  # it needs no room, and to measure it places every tick anew
+    return axes
 
 
 def axes_for(ax: Any, count: int, columns: int = 1, **layout: Any) -> list[Axes]:
@@ -100,4 +104,4 @@ def save(drawn: Any, path: PathLike, dpi: float = 150) -> None:
     suffix = suffix_of(path, (".png", ".pdf", ".svg"))
     figure = np.ravel(drawn)[0].get_figure(root=True)
     with writing(path) as draft, matplotlib.rc_context(TEXT_AS_TEXT), laid_out(figure):
-        figure.savefig(draft, format=suffix[1:], dpi=dpi)
+        figure.savefig(draft, format=suffix[1:], dpi=dpi, **(QUICK_PNG if suffix == ".png" else {}))
