@@ -6,13 +6,14 @@ from typing import Any, TypeAlias
 import numpy as np
 import xarray as xr
 
-import covey
 from covey import metrics as standard
+from covey.background import compiling
 from covey.diagram import Diagram
 from covey.errors import ModelError, SimulationError
 from covey.plots import overlay
 from covey.plots.reading import Signal
 from covey.simulation import run_settings, simulate, snapshot
+from covey.studies import sweep
 from covey.tables import Table
 
 Metric: TypeAlias = Callable[[xr.Dataset], Any]
@@ -86,11 +87,13 @@ def compare(
             snapshot(loops[name], options.get("params"), settings, compiled=False)
         except ModelError as error:
             raise ModelError(f"{name}: {error}") from error
+    with compiling(loops.values(), dt, **options):
+        pass
     if seeds is None:
         runs = {name: _run(loop, T, dt, int(settings.samples), options) for name, loop in loops.items()}
     else:
         seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
-        runs = {name: covey.sweep(loop, T, dt, seeds=seeds, **options) for name, loop in loops.items()}
+        runs = {name: sweep(loop, T, dt, seeds=seeds, **options) for name, loop in loops.items()}
     return Comparison(runs, metrics, path)
 
 

@@ -7,6 +7,7 @@ import xarray as xr
 
 import covey
 from covey import analysis, blocks, diagrams, metrics, plots
+from covey.background import compiling, in_background
 from covey.blocks.surrogates import NETWORKS
 from covey.tables import Table
 
@@ -58,9 +59,31 @@ def reproduce(
     """Run the example under each controller and seed, print the tables and write the figures."""
     compared = loops(net, preset)
     first = next(iter(compared.values()))
-    print(analysis.check(first), end="\n\n", flush=True)
-    results = {name: covey.sweep(bd, duration, seeds=range(seeds)) for name, bd in compared.items()}
+    results = {}
+    # All figures go to one thread, as Matplotlib is not safe in several.
+    with compiling(compared.values()), in_background() as draw:
+        print(analysis.check(first), end="\n\n", flush=True)
+        draw(first["controller"].draw, folder / f"fig01-controller{suffix}")
+        draw(lambda: plots.save(plots.graph(first.graph), folder / f"fig07-graphs{suffix}"))
+        for name, bd in compared.items():
+            results[name] = covey.sweep(bd, duration, seeds=range(seeds))
+            if name in FIGURES:
+                covey.save(results[name], folder / f"runs-{name}.nc")
+                draw(_figures, results[name], name, preset, folder, suffix)
+        draw(lambda: plots.save(plots.overlay(results, "error", log=True), folder / f"comparison{suffix}"))
+        _tables(results, seeds, folder)
 
+
+def _figures(runs: xr.Dataset, net: str, preset: str, folder: Path, suffix: str) -> None:
+    early = runs.sel(time=slice(0, SHOWN.get(preset, 5.0)))
+    states = plots.signals(early, "x", labels={"x": STATES}, title=f"{net}, {preset} preset")
+    plots.save(states, folder / f"{FIGURES[net]}-{net}{suffix}")
+    labels = {"K": [f"{state} gain" for state in STATES]}
+    gain = plots.signals(early.isel(seed=0), "K", "mode", labels=labels, title=f"{net}, seed 0")
+    plots.save(gain, folder / f"gain-and-mode-{net}{suffix}")
+
+
+def _tables(results: dict[str, xr.Dataset], seeds: int, folder: Path) -> None:
     summary = Table({name: scores(runs) for name, runs in results.items()}, "controller")
     for name, heading, table in (
         ("metrics", f"Medians of {seeds} seeds (10th to 90th percentile)", summary),
@@ -69,18 +92,6 @@ def reproduce(
         print(f"{heading}\n{table}\n", flush=True)
         for ending in (".md", ".tex", ".csv"):
             table.save(folder / f"{name}{ending}")
-
-    first["controller"].draw(folder / f"fig01-controller{suffix}")
-    plots.save(plots.graph(first.graph), folder / f"fig07-graphs{suffix}")
-    for name in results.keys() & FIGURES:
-        covey.save(results[name], folder / f"runs-{name}.nc")
-        early = results[name].sel(time=slice(0, SHOWN.get(preset, 5.0)))
-        states = plots.signals(early, "x", labels={"x": STATES}, title=f"{name}, {preset} preset")
-        plots.save(states, folder / f"{FIGURES[name]}-{name}{suffix}")
-        labels = {"K": [f"{state} gain" for state in STATES]}
-        gain = plots.signals(early.isel(seed=0), "K", "mode", labels=labels, title=f"{name}, seed 0")
-        plots.save(gain, folder / f"gain-and-mode-{name}{suffix}")
-    plots.save(plots.overlay(results, "error", log=True), folder / f"comparison{suffix}")
 
 
 def _table3(results: dict[str, xr.Dataset]) -> Table:

@@ -1,6 +1,6 @@
 """`covey formation`: the example of Aryankia and Selmic, with its Figs. 1 to 11."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import xarray as xr
 
 import covey
 from covey import analysis, blocks, diagrams, drawing, metrics, plots
+from covey.background import compiling, in_background
 from covey.comparison import Comparison, Metric
 
 TRANSIENT = 2.0  # seconds, by when the paper's team is in formation
@@ -19,23 +20,31 @@ def reproduce(
 ) -> None:
     """Run the example with these gains of `NeuralRise`, print its metrics and write its figures."""
     bd = diagrams.formation(controller=diagrams.NeuralRise(**gains), seed=seed)
-    print(analysis.check(bd), end="\n\n", flush=True)
-    run = covey.simulate(bd, duration)
-    covey.save(run, folder / "run.nc")
     others = {
         "NN-RISE without network": diagrams.NeuralRise(**gains, network=None),
         "RBF adaptive": blocks.RbfAdaptive(),
         "cooperative adaptive": blocks.CooperativeAdaptive(),
     }
-    comparison = Comparison({"NN-RISE": run} | covey.compare(bd, others, duration).runs, _metrics(duration))
-    print(comparison, flush=True)
-    for ending in (".md", ".tex", ".csv"):
-        comparison.save(folder / f"metrics{ending}")
-    drawing.draw_network(bd, folder / f"fig01-network{suffix}")
-    bd["controller"].draw(folder / f"fig02-controller{suffix}")
-    for name, axes in _figures(run):
-        plots.save(axes, folder / f"{name}{suffix}")
-    plots.save(comparison.plot(), folder / f"fig11-comparison{suffix}")
+    loops = {name: bd.copy().replace("controller", other) for name, other in others.items()}
+    # All figures go to one thread, as Matplotlib is not safe in several.
+    with compiling([bd, *loops.values()]), in_background() as draw:
+        print(analysis.check(bd), end="\n\n", flush=True)
+        run = covey.simulate(bd, duration)
+        draw(drawing.draw_network, bd, folder / f"fig01-network{suffix}")
+        draw(bd["controller"].draw, folder / f"fig02-controller{suffix}")
+        for name, figure in _figures(run).items():
+            draw(_save, figure, folder / f"{name}{suffix}")
+        covey.save(run, folder / "run.nc")
+        runs = {"NN-RISE": run} | covey.compare(bd, others, duration).runs
+        comparison = Comparison(runs, _metrics(duration))
+        print(comparison, flush=True)
+        for ending in (".md", ".tex", ".csv"):
+            comparison.save(folder / f"metrics{ending}")
+        draw(_save, comparison.plot, folder / f"fig11-comparison{suffix}")
+
+
+def _save(figure: Callable[[], Any], path: Path) -> None:
+    plots.save(figure(), path)
 
 
 def _metrics(duration: float) -> dict[str, Metric]:
@@ -54,23 +63,21 @@ def _metrics(duration: float) -> dict[str, Metric]:
     )
 
 
-def _figures(run: xr.Dataset) -> Iterator[tuple[str, Any]]:
+def _figures(run: xr.Dataset) -> dict[str, Callable[[], Any]]:
     end = run["time"].values[-1]
     early = min(TRANSIENT, end / 2)
-    yield "fig03-graph", plots.graph(run)
-    yield (
-        "fig04-formation",
-        plots.snapshots(run, np.r_[0, early / 10, early / 2, end * np.array([4, 5, 6]) / 6], trail=0.5),
-    )
-    yield "fig05-positions", plots.signals(run, "p")
-    yield "fig06-velocities", _in_two_scales(run, early, "v")
-    yield (
-        "fig07-weight-norms",
-        plots.signals(run, "weight_norms", labels={"weight_norms": ["‖V‖", "‖Z‖", "‖W‖"]}),
-    )
-    yield "fig08-adaptive-gain", plots.signals(run, "kappa")
-    yield "fig09-errors", _errors(run, early, "e", "delta", "zeta")
-    yield "fig10-inputs", _in_two_scales(run, early, "u")
+    moments = np.r_[0, early / 10, early / 2, end * np.array([4, 5, 6]) / 6]
+    layers = {"weight_norms": ["‖V‖", "‖Z‖", "‖W‖"]}
+    return {
+        "fig03-graph": lambda: plots.graph(run),
+        "fig04-formation": lambda: plots.snapshots(run, moments, trail=0.5),
+        "fig05-positions": lambda: plots.signals(run, "p"),
+        "fig06-velocities": lambda: _in_two_scales(run, early, "v"),
+        "fig07-weight-norms": lambda: plots.signals(run, "weight_norms", labels=layers),
+        "fig08-adaptive-gain": lambda: plots.signals(run, "kappa"),
+        "fig09-errors": lambda: _errors(run, early, "e", "delta", "zeta"),
+        "fig10-inputs": lambda: _in_two_scales(run, early, "u"),
+    }
 
 
 def _errors(run: xr.Dataset, split: float, *signals: str) -> Any:

@@ -1,0 +1,41 @@
+"""Work that other cores can do meanwhile. JAX compiles, loads and runs a program without Python's lock."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+from covey.diagram import Diagram
+from covey.errors import ModelError, SimulationError
+from covey.simulation import simulate
+from covey.studies.sweeps import cores
+
+
+@contextlib.contextmanager
+def in_background(threads: int = 1) -> Iterator[Callable[..., None]]:
+    """Gives a function that queues a call. The end waits for them all, and raises what they raised.
+
+    After an error or Ctrl-C, only the calls that have begun are finished.
+    """
+    pool, calls = ThreadPoolExecutor(threads), list[Future[Any]]()
+    try:
+        yield lambda function, *arguments: calls.append(pool.submit(function, *arguments))
+        for call in calls:
+            call.result()
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+@contextlib.contextmanager
+def compiling(loops: Iterable[Diagram], dt: float = 0.01, **options: Any) -> Iterator[None]:
+    """Compile these diagrams side by side, for later runs with these options of `simulate` or `sweep`."""
+    shaping = {name: options[name] for name in options.keys() & {"params", "record", "signals", "solver"}}
+
+    def one_step(bd: Diagram) -> None:
+        with contextlib.suppress(ModelError, SimulationError):  # the real run reports them
+            simulate(bd, dt, dt, engine="compiled", **shaping)
+
+    with in_background(cores()) as later:
+        for bd in loops if options.get("engine") != "bdsim" else ():
+            later(one_step, bd)
+        yield
