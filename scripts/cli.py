@@ -1,6 +1,7 @@
 """The `covey` command. It imports the simulator only once the arguments are known to be good."""
 
 import argparse
+import gc
 import importlib
 import io
 import math
@@ -113,3 +114,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print("covey: interrupted", file=sys.stderr)
         return 130
     return 0
+
+
+def program() -> NoReturn:
+    """`main` in a process of its own, where the interpreter's settings are ours to choose."""
+    gc.set_threshold(1_000_000)  # imports make many objects, and next to no garbage
+    status = main()
+    gc.freeze()  # or the exit would search them all, several times
+    sys.exit(status)
+
+
+if __name__ == "__main__":
+    program()
