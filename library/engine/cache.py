@@ -14,6 +14,7 @@ import pickle
 import platform
 import tempfile
 import threading
+import weakref
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
@@ -33,18 +34,22 @@ IN_MEMORY = 128
 ON_DISK = 1000
 
 _memory: OrderedDict[Hashable, Any] = OrderedDict()
-_lock = threading.RLock()
+_lock = threading.Lock()
+_turns: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary()
 
 
 def remembered(key: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, once for each of the keys last used."""
+    """`make()`, once for each of the keys last used. Threads wait only for those that make the same."""
     with _lock:
-        if key not in _memory:
-            _memory[key] = make()
+        turn = _turns.setdefault(key, threading.RLock())
+    with turn:
+        made = make() if (found := _memory.get(key)) is None else found
+        with _lock:
+            _memory[key] = made
+            _memory.move_to_end(key)
             while len(_memory) > IN_MEMORY:
                 _memory.popitem(last=False)
-        _memory.move_to_end(key)
-        return _memory[key]
+    return made
 
 
 def recall(key: Hashable) -> Any:
@@ -87,12 +92,12 @@ def _processor() -> str:
     return repr(np.show_config(mode="dicts")["SIMD Extensions"])
 
 
-def stored(key: Hashable, compile_programs: Callable[[], list[Any]]) -> list[Any]:
-    """Programs from disk, or compiled and written there. A folder that fails only costs time."""
+def stored(key: Hashable, make: Callable[[], list[Any]]) -> list[Any]:
+    """Programs or plain data from disk, or made and written there. A folder that fails only costs time."""
     path = folder() / f"{hashlib.sha256(_installation() + repr(key).encode()).hexdigest()}.program"
     with contextlib.suppress(Exception):
         return _read(path)
-    programs = compile_programs()
+    programs = make()
     with contextlib.suppress(Exception):
         _write(path, programs)
     return programs
@@ -112,13 +117,19 @@ def _read(path: Path) -> list[Any]:
     if name != path.name:
         raise ValueError(path)
     return [
-        serialize_executable.deserialize_and_load(code, given, returned, None, jax.devices()[:1])
-        for code, given, returned in entries
+        serialize_executable.deserialize_and_load(*entry, execution_devices=jax.devices()[:1])
+        if is_code
+        else entry
+        for is_code, entry in entries
     ]
 
 
 def _write(path: Path, programs: list[Any]) -> None:
-    data = zlib.compress(pickle.dumps((path.name, [serialize_executable.serialize(p) for p in programs])), 1)
+    entries = [
+        (True, serialize_executable.serialize(p)) if isinstance(p, jax.stages.Compiled) else (False, p)
+        for p in programs
+    ]
+    data = zlib.compress(pickle.dumps((path.name, entries)), 1)
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
         file.write(data)
