@@ -12,6 +12,7 @@ import numpy as np
 from covey.engine.binding import as_arrays
 from covey.engine.driver import DIVERGED, ROUNDING, RUNNING, Progress, Settings
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
+from covey.engine.packing import packed
 from covey.engine.program import Program
 
 BURST = 1.0  # seconds per call: the wait for Ctrl-C, against each call's cost in fresh memory
@@ -23,29 +24,30 @@ class Runner:
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.values = program, as_arrays(program.netlist.values)
-        self.machine = machine = program.compiled(self.values, settings)
-        self.start, self.advance, self.shapes = machine.start, machine.advance, machine.shapes
-        if sum(leaf.size for leaf in jax.tree.leaves(self.values)) > 1e5:
-            self.values = jax.device_put(self.values)
+        self.machine = program.compiled(self.values, settings)
 
     def run(
         self, settings: Settings, report: Callable[[float], Any], into: Sequence[np.ndarray] = ()
     ) -> Outcome:
         """One run, perhaps `into` given arrays. `report` hears the time reached after each burst."""
-        columns = list(into) or allocate(self.shapes, int(settings.samples))
+        columns = list(into) or allocate(self.machine.shapes, int(settings.samples))
         nodes, watch = self.program.netlist.nodes, StallWatch(settings)
-        carry, done, failure = self.start(self.values, settings), 0, None
+        given = packed((self.values, settings))
+        if sum(array.size for array in given[1]) > 1e5:
+            given = jax.device_put(given)  # once, and not for each burst
+        carry, done, failure, started = self.machine.start(given), 0, None, time.perf_counter()
         while True:
             began, budget = time.perf_counter(), min(self.machine.budget, MOST_PASSES)
-            (carry, buffers), _ = self.advance(self.values, settings, carry, np.int64(budget))
+            (carry, buffers), _ = self.machine.advance(given, carry, np.int64(budget))
             progress = Progress(*(np.asarray(value).item() for value in carry.progress))
             for column, buffer in zip(columns, buffers, strict=True):
                 new = column[done : progress.sample]
                 new[...] = np.asarray(buffer)[tuple(map(slice, new.shape))]  # `into` may hold fewer lanes
             done = progress.sample
             del buffers, buffer  # so that the next ones get the same memory, and not fresh pages
+            burst = min(BURST + (began - started) / 10, 4 * BURST)  # a long run is watched less closely
             self.machine.budget = max(
-                1, int(progress.passes * min(BURST / (time.perf_counter() - began), 100))
+                1, int(progress.passes * min(burst / (time.perf_counter() - began), 100))
             )
             report(progress.t)
             if progress.status != RUNNING or watch.stalled(progress.t, progress.steps, progress.longest):

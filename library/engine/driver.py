@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from covey.component import Array, Clock
 from covey.engine.model import Arrays, Memory, Model, tick_time, when
 from covey.engine.netlist import Source
-from covey.engine.ode import Layout, Ode, Solver, State
+from covey.engine.ode import Derived, Layout, Ode, Solver, State
 from covey.engine.solvers import make_solver
 from covey.engine.stepping import TOO_LARGE, Stepper, first_stepper, take_step
 
@@ -64,7 +64,10 @@ class Carry(NamedTuple):
 
 
 def _select(condition: Array, new: Any, old: Any) -> Any:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), new, old)
+    def choose(a: Any, b: Any) -> Any:
+        return a if isinstance(a, Derived) else jnp.where(condition, a, b)
+
+    return jax.tree.map(choose, new, old, is_leaf=lambda part: isinstance(part, Derived))
 
 
 class Driver:
@@ -168,7 +171,7 @@ class Driver:
             sample, buffers = jax.lax.while_loop(fits, record, state)
         # A step whose samples do not all fit is taken again in the next call, so buffers change no result.
         again = covered(sample)
-        progress, stepper = _select(again, (before, carry.stepper), (after.progress, after.stepper))
+        progress, stepper = _select(~again, (after.progress, after.stepper), (before, carry.stepper))
         kept = ~again & ~after.stepper.rejected
         y, peak, peaks = _select(kept, *((c.y, c.peak, c.memory.peaks) for c in (after, carry)))
         return after._replace(
@@ -218,7 +221,7 @@ class Driver:
         ), step.attempt.at
 
     def _layer_peaks(self, t: Array, x: Arrays, memory: Memory) -> dict[str, Array]:
-        nodes = self.model.layered
+        nodes = self.model.netlist.layered
         outputs = self.model.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
         sizes = {node.path: jnp.abs(self.model.switching_input(node, outputs)) for node in nodes}
         return jax.lax.stop_gradient(jax.tree.map(jnp.maximum, memory.peaks, sizes))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -35,6 +35,11 @@ def evaluate(block: Component, equation: str, given: Mapping[str, Any]) -> tuple
     return _named(
         result, {"initial": block.states, "observe": block.outputs}.get(equation, {"value": ""}), equation
     )
+
+
+def on_wires(values: Iterable[Array]) -> tuple[Array, ...]:
+    """bdsim's wires turn a vector of one number into a scalar, and so do ours."""
+    return tuple(value[0] if getattr(value, "shape", ()) == (1,) else value for value in values)
 
 
 def _named(result: Any, names: Mapping[str, Any], equation: str) -> tuple[Array, ...]:

@@ -107,8 +107,10 @@ class Describer:
 
 
 def foreign_code(component: Component) -> list[Any]:
-    """The classes, functions and objects of the user's that a block computes with."""
-    return Describer().with_code(component)[1]
+    """The classes, functions and objects of the user's that a block computes with, and what they get."""
+    code = Describer().with_code(component)[1]
+    options = [value for name, value in component.settings.items() if not component.declared[name].traced]
+    return code and code + [value for value in options if isinstance(value, list | tuple | np.ndarray)]
 
 
 def structure(netlist: Netlist) -> tuple[Any, list[Node]]:

@@ -12,11 +12,9 @@ import bdsim
 import numpy as np
 from bdsim.exceptions import BlockRuntimeError, IntegrationFailureError
 
-from covey.engine.binding import as_arrays
 from covey.engine.borrowing import Loan
 from covey.engine.driver import Settings
 from covey.engine.host import SIMULTANEOUS
-from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
 from covey.engine.outcome import Failure, Outcome
 from covey.engine.recorder import Finished, Recorder
@@ -50,7 +48,7 @@ def run(
         raise unknown("solver of bdsim's engine", solver, METHODS)
     netlist = Netlist(bd)
     _require_resolution(netlist, settings)
-    layered = [node.path for node in Model(netlist, as_arrays(netlist.values)).layered]
+    layered = [node.path for node in netlist.layered]
     method = methods[solver.lower()] if solver else ""
 
     def start(simstate: Any) -> None:

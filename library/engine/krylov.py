@@ -13,8 +13,8 @@ import jax
 import jax.numpy as jnp
 
 from covey.component import Array, row_sums
-from covey.engine.linear import Rates, Solve, finite, invert, linearized
-from covey.engine.ode import Ode
+from covey.engine.linear import Rates, Solve, finite, invert, linearized, renewed
+from covey.engine.ode import Derived, Ode
 from covey.links import Links
 
 AGENT_STATES = 48  # beyond this the preconditioner would cost more than the solve
@@ -48,7 +48,7 @@ class Parts(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    inverses: Array
+    inverses: Derived
     """Of each agent's block, with the agents along the last axis."""
     colours: Array
     step: Array
@@ -107,7 +107,7 @@ class Krylov:
         return bool(ode.agents and 0 < ode.team_size <= AGENT_STATES * ode.agents)
 
     def workspace(self) -> Blocks:
-        inverses = jnp.zeros((self.shape[0], *self.shape))
+        inverses = Derived(jnp.zeros((self.shape[0], *self.shape)))
         return Blocks(
             inverses, colour(self.ode.model.values["graph"]), jnp.zeros(()), jnp.asarray(MAX_AGE, int)
         )
@@ -144,14 +144,14 @@ class Krylov:
 
         def renew() -> Blocks:
             return Blocks(
-                invert(self._own_blocks(matrix, old.colours)), old.colours, step, jnp.zeros((), int)
+                Derived(invert(self._own_blocks(matrix, old.colours))), old.colours, step, jnp.zeros((), int)
             )
 
         stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
-        new = jax.lax.cond(stale, renew, lambda: old)
+        new = renewed(stale, renew, old)
         # The iteration counts in the error that each entry may have.
         unit = self._parts(ACCURACY * tolerance / jnp.maximum(step, 1e-30))
-        scaled = new.inverses / unit.team
+        scaled = new.inverses.value / unit.team
 
         def precondition(x: Parts) -> Parts:
             terms = [scaled[slot] * x.team[slot] for slot in range(len(scaled))]

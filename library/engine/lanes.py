@@ -12,7 +12,7 @@ from covey.component import Array, Clock
 from covey.engine import cache
 from covey.engine.compiled import Runner
 from covey.engine.driver import Driver, Settings
-from covey.engine.model import Arrays, Memory, Model
+from covey.engine.model import Arrays, Memory
 from covey.engine.ode import State
 from covey.engine.program import Program
 from covey.engine.sines import with_fast_sines
@@ -60,6 +60,6 @@ class LaneProgram(Program):
     """Its settings have `LANES` seeds, and its samples an axis for them after time."""
 
     def driver(self, values: Mapping[str, Any], settings: Settings) -> Driver:
-        driver = LaneDriver(Model(self.netlist, values), settings, self.recorded, self.solver)
-        driver.keys = jax.vmap(lambda seed: Model(self.netlist, values, seed).keys)(settings.seed)
+        driver = LaneDriver(self.model(values), settings, self.recorded, self.solver)
+        driver.keys = jax.vmap(lambda seed: self.model(values, seed).keys)(settings.seed)
         return driver

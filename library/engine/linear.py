@@ -11,7 +11,7 @@ import jax.numpy as jnp
 
 from covey.component import Array
 from covey.engine.model import when
-from covey.engine.ode import SMALL
+from covey.engine.ode import SMALL, Derived
 
 Rates = Callable[[Array, Array], Array]
 Solve = Callable[[Array], Array]
@@ -56,8 +56,13 @@ def linearized(rates: Rates, t: Array, z: Array) -> Rates:
     return jax.lax.stop_gradient(jax.linearize(rates, t, z)[1])  # type: ignore[no-any-return]
 
 
+def renewed(needed: Array, renew: Callable[[], Any], old: Any) -> Any:
+    """`renew()` if it is needed. As a loop of at most one turn, since a branch would copy `old`."""
+    return jax.lax.while_loop(lambda state: state[0], lambda _: (False, renew()), (needed, old))[1]
+
+
 class Factored(NamedTuple):
-    factors: Any
+    factors: Derived
     step: Array
     age: Array
     norm: Array
@@ -73,7 +78,9 @@ class Dense:
     def workspace(self) -> Factored:
         factors = jax.eval_shape(self._factorise, jnp.zeros((self.size, self.size)))
         zero, never = jnp.zeros(()), jnp.asarray(jnp.inf, float)
-        return Factored(jax.tree.map(jnp.zeros_like, factors), zero, jnp.asarray(MAX_AGE, int), never)
+        return Factored(
+            Derived(jax.tree.map(jnp.zeros_like, factors)), zero, jnp.asarray(MAX_AGE, int), never
+        )
 
     def _factorise(self, transposed: Array) -> Any:
         return invert(transposed) if self.size <= IN_KERNEL else jax.scipy.linalg.lu_factor(transposed)
@@ -97,17 +104,18 @@ class Dense:
             columns = finite(jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity))
             norm = jnp.abs(columns).sum(axis=0).max(initial=0.0)
             factorise = partial(self._factorise, identity - step * columns)
-            factors = when(self._is_mild(step, norm) ^ True, factorise, old.factors)
-            return Factored(factors, step, jnp.zeros((), int), norm)
+            unused = jax.tree.map(jnp.zeros_like, old.factors.value)
+            factors = when(self._is_mild(step, norm) ^ True, factorise, unused)
+            return Factored(Derived(factors), step, jnp.zeros((), int), norm)
 
         was_mild, moved = self._is_mild(old.step, old.norm), jnp.abs(step - old.step) > DRIFT * step
         stale = jnp.where(
             was_mild, (old.age >= 8 * MAX_AGE) | (step * old.norm >= MILD), (old.age >= MAX_AGE) | moved
         )
-        new = jax.lax.cond(fresh | stale, renew, lambda: old)
+        new = renewed(fresh | stale, renew, old)
         implicit = self._is_mild(new.step, new.norm) ^ True
         return (
             new._replace(age=new.age + 1),
-            lambda rhs: when(implicit, partial(self._solve, new.factors, rhs), rhs),
+            lambda rhs: when(implicit, partial(self._solve, new.factors.value, rhs), rhs),
             finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
         )

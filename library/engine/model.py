@@ -5,7 +5,7 @@ from __future__ import annotations
 import graphlib
 import zlib
 from collections.abc import Callable, Collection, Mapping
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import jax
@@ -13,7 +13,7 @@ import jax.numpy as jnp
 
 from covey.component import Array, Clock, Component
 from covey.engine.binding import Binder, blaming
-from covey.engine.equations import evaluate
+from covey.engine.equations import evaluate, on_wires
 from covey.engine.netlist import Netlist, Node, Signal, Source
 from covey.errors import ModelError
 from covey.wiring import dotted
@@ -75,16 +75,6 @@ class Model:
         self.shown: Collection[Signal] = ()
         """States of sampled blocks to hold beside their outputs, so that they can be recorded."""
 
-    @cached_property
-    def layered(self) -> list[Node]:
-        """The blocks that ask for a boundary layer and sit on a continuous loop, where they could slide."""
-
-        def continuous(node: Node) -> list[str]:
-            return [] if node.clock else node.upstream()
-
-        asking = [node for node in self.nodes.values() if "layer" in node.component.arguments("observe")]
-        return [node for node in asking if node.path in self.netlist.ancestors(continuous(node), continuous)]
-
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> tuple[Array, ...]:
         """Evaluate one equation. The engines differ in how they wrap this."""
         return evaluate(self.blocks[node.path], equation, given)
@@ -144,8 +134,7 @@ class Model:
             values = self.call(node, "observe", t, state, outputs, memory)
         else:
             values = tuple(state[list(block.states).index(name)] for name in block.outputs)
-        # bdsim's wires turn a vector of one number into a scalar, and so do ours.
-        values = tuple(value[0] if getattr(value, "shape", ()) == (1,) else value for value in values)
+        values = on_wires(values)
         taps = (self.taps.get((node.path, name)) for name in block.outputs)
         return tuple(tap(value) if tap else value for tap, value in zip(taps, values, strict=True)), following
 
@@ -157,7 +146,7 @@ class Model:
         for kind, path in self._start_order():
             node, block = self.nodes[path], self.blocks[path]
             if kind == "outputs":
-                if node in self.layered:
+                if node in self.netlist.layered:
                     memory.peaks[path] = jnp.abs(self.switching_input(node, outputs))
                 outputs[path], _ = self.observe(node, 0.0, states.get(path), outputs, memory)
             elif (given := block.given_start()) is not None:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import graphlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -64,6 +65,8 @@ class Node:
     scope: Scope
     clock: Clock | None
     sources: dict[str, Source] = field(default_factory=dict)
+    stands_for: tuple[str, ...] = ()
+    """The blocks that it computes at once, if it is a bank."""
 
     @property
     def held(self) -> bool:
@@ -104,9 +107,14 @@ class Netlist:
             for name, child in scope.children.items():
                 if isinstance(child, Node):
                     child.sources = {port: self._feed(scope, name, port) for port in child.component.inputs}
-        self.order = self.ordered(
-            {node.path: node.upstream("observe", "sample") for node in self.nodes.values()}
-        )
+        self.order = self._signal_order()
+
+    def with_nodes(self, nodes: dict[str, Node]) -> Netlist:
+        """The same diagram, computed by other blocks."""
+        twin = copy.copy(self)
+        twin.nodes, twin.layered = nodes, self.layered
+        twin.order = twin._signal_order()
+        return twin
 
     def _enter(self, scope: Scope) -> None:
         self.scopes.append(scope)
@@ -182,7 +190,8 @@ class Netlist:
             raise unknown("output", port, ports(child.part, "outputs"), child.path)
         return (child.path, port) if isinstance(child, Node) else self._feed(child, BOUNDARY, port)
 
-    def ordered(self, needs: Mapping[str, Iterable[str]]) -> list[Node]:
+    def _signal_order(self) -> list[Node]:
+        needs = {path: node.upstream("observe", "sample") for path, node in self.nodes.items()}
         try:
             return [self.nodes[path] for path in graphlib.TopologicalSorter(needs).static_order()]
         except graphlib.CycleError as error:
@@ -198,6 +207,16 @@ class Netlist:
                 found.add(path)
                 waiting.extend(through(self.nodes[path]))
         return found
+
+    @cached_property
+    def layered(self) -> list[Node]:
+        """The blocks that ask for a boundary layer and sit on a continuous loop, where they could slide."""
+
+        def continuous(node: Node) -> list[str]:
+            return [] if node.clock else node.upstream()
+
+        asking = [node for node in self.nodes.values() if "layer" in node.component.arguments("observe")]
+        return [node for node in asking if node.path in self.ancestors(continuous(node), continuous)]
 
     @cached_property
     def clocks(self) -> list[Clock]:

@@ -100,7 +100,12 @@ class Ode:
     def owner(self, entry: Array) -> Array:
         """The number of the block behind one of the `worst` errors."""
         number = {path: index for index, path in enumerate(self.model.nodes)}
-        spans = [(path, math.prod(shape[self._per_agent(shape) :])) for path, _, shape in self.order]
+        spans = [
+            (member, math.prod(shape[self._per_agent(shape) :]) // len(members))
+            for path, _, shape in self.order
+            for members in [self.model.nodes[path].stands_for or [path]]
+            for member in members
+        ]
         spans += [(path, 1) for path in self.slow for _ in self.shapes[path]]
         ends = np.cumsum([size for _, size in spans])
         return jnp.array([number[path] for path, _ in spans])[(entry >= ends[:-1]).sum()]
@@ -113,6 +118,12 @@ class Ode:
     def _stiff_rates(self, t: Array, stiff: Array, slow_outputs: Arrays, memory: Memory) -> Array:
         """The rate of the stiff vector alone, with the outputs of the slow blocks held."""
         return self._vector(self.model.flow(t, self.split(stiff), memory, self.stiff, slow_outputs)[0])
+
+
+class Derived(NamedTuple):
+    """A large part of a workspace, which a step keeps or makes anew. One taken again does the same."""
+
+    value: Any
 
 
 class Task(NamedTuple):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import jax
@@ -12,11 +13,13 @@ import jax.numpy as jnp
 
 from covey.component import Array
 from covey.engine import cache
+from covey.engine.banks import banked
 from covey.engine.driver import Carry, Driver, Settings
 from covey.engine.identity import Calls, Listening, fingerprint, jaxprs, require_pure, shapes_of, structure
 from covey.engine.kernel import as_one_kernel
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
+from covey.engine.packing import Packed, packed, unpacked
 from covey.engine.stock import Opaque
 from covey.errors import ModelError, NotCompilable
 
@@ -27,7 +30,7 @@ ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and 
 
 
 class Machine:
-    """A program as machine code."""
+    """A program as machine code. It takes the values and the settings `packed`."""
 
     def __init__(self, netlist: Netlist, start: Any, advance: Any) -> None:
         self.start, self.advance = start, advance
@@ -49,9 +52,14 @@ class Program:
             if isinstance(node.component, Opaque):
                 raise NotCompilable(f"{node.title} cannot be compiled: {node.component.reason}")
         self.netlist, self.recorded, self.solver = netlist, tuple(recorded), solver
+        self._banked: Netlist | None = None
+
+    def model(self, values: Mapping[str, Any], *args: Any) -> Model:
+        self._banked = self._banked or banked(self.netlist, shapes_of(values), self.recorded)
+        return Model(self._banked, values, *args)
 
     def driver(self, values: Mapping[str, Any], settings: Settings) -> Driver:
-        model = Model(self.netlist, values, settings.seed, settings.rtol, settings.atol)
+        model = self.model(values, settings.seed, settings.rtol, settings.atol)
         return Driver(model, settings, self.recorded, self.solver)
 
     def start(self, values: Mapping[str, Any], settings: Settings) -> Carry:
@@ -59,11 +67,8 @@ class Program:
 
     def advance(
         self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array
-    ) -> tuple[tuple[Carry, list[Array]], Array]:
+    ) -> tuple[Carry, list[Array]]:
         """The run a while later, and a buffer per recorded signal that starts with the new samples."""
-        return as_one_kernel(self._advance, values, settings, carry, budget)
-
-    def _advance(self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array) -> Any:
         driver = self.driver(values, settings)
         driver.resume(carry)
         return driver.advance(carry, empty_buffers(driver, carry), budget)
@@ -107,13 +112,22 @@ class Program:
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
     def compiled(self, values: Mapping[str, Any], settings: Settings) -> Machine:
+        def first(given: Packed) -> Carry:
+            return self.start(*unpacked(given, (values, settings)))
+
+        def later(given: Packed, carry: Carry, budget: Array) -> Any:
+            traced_values, traced_settings = unpacked(given, (values, settings))
+            return self.advance(traced_values, traced_settings, carry, budget)
+
         def build() -> list[Any]:
-            start = jax.jit(self.start).trace(values, settings)
+            start = jax.jit(first).trace(given := packed((values, settings)))
             with ThreadPoolExecutor(1) as pool:  # one compiles while the other is traced
                 started = pool.submit(compile_at, start.lower(), ONCE)
-                arguments = values, settings, shapes_of(start.out_info), settings.samples
+                arguments = given, shapes_of(start.out_info), settings.samples
                 hot = any(node.component.hot for node in self.netlist.nodes.values())
-                loop = compile_at(jax.jit(self.advance).lower(*arguments), HOT if hot else USUAL)
+                loop = compile_at(
+                    jax.jit(partial(as_one_kernel, later)).lower(*arguments), HOT if hot else USUAL
+                )
                 return [started.result(), loop]
 
         key = self.key(values, settings)

@@ -80,7 +80,7 @@ class Rosenbrock:
         return Workspace(self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1])
 
     def scratch(self, y: State) -> State:
-        return [jnp.zeros((len(B), *part.shape)) for part in y]
+        return [jnp.zeros((len(B), *part.shape)) for part in y[1:]]
 
     def attempt(self, task: Task) -> Attempt:
         t, t1, y, memory, workspace, scratch, tolerance, rejected, _ = task
@@ -105,19 +105,25 @@ class Rosenbrock:
                 for part, k in zip(y, done.rates, strict=True)
             ]
             rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), moved, memory)
-            known = jnp.where(jnp.arange(len(B))[:, None] < i, done.rates[0], 0.0)
+            known = done.rates[0]
             # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
             # their difference from the first, which is small and so spares an iterative solver half its work.
             s, share = _combine(gammas[:-1], known), gammas.sum()
             rhs = rates[0] + jnp.where(i > 0, s - share * done.first, h * GAMMA * drift)
             stiff = solve(finite(rhs)) + share * known[0] - s
             write = jax.lax.dynamic_update_index_in_dim
-            written = [write(k, rate, i, 0) for k, rate in zip(done.rates, [stiff, *rates[1:]], strict=True)]
+            written = [jnp.where(jnp.arange(len(B))[:, None] == i, stiff, known)]
+            written += [write(k, rate, i, 0) for k, rate in zip(done.rates[1:], rates[1:], strict=True)]
             first = jnp.where(i > 0, done.first, rates[0])
             return Stages(written, slow_outputs, first, done.broken | ~jnp.isfinite(rhs))
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
-        none = Stages(scratch, workspace.slow_outputs, y[0], jnp.zeros(y[0].shape, bool))
+        none = Stages(
+            [jnp.zeros((len(B), len(y[0]))), *scratch],
+            workspace.slow_outputs,
+            y[0],
+            jnp.zeros(y[0].shape, bool),
+        )
         stages, slow_outputs, rate0, broken = jax.lax.fori_loop(0, len(B), stage, none)
         y1 = advanced(B, stages)
         error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
@@ -128,7 +134,7 @@ class Rosenbrock:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
             return advanced(theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, Workspace(matrix, slow_outputs), stages)
+        return Attempt(y1, error, at, Workspace(matrix, slow_outputs), stages[1:])
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array

@@ -15,6 +15,7 @@ from covey.engine.compiled import Runner
 from covey.engine.driver import Carry, Driver, Settings
 from covey.engine.identity import shapes_of
 from covey.engine.kernel import as_one_kernel
+from covey.engine.packing import packed
 from covey.engine.program import ONCE, Program, compile_at
 
 STRETCH_VALUES = 2**21  # of the carries that one call keeps
@@ -114,7 +115,7 @@ class Adjoint:
         self.runner, self.settings = runner, settings
         self.free = {path: runner.values[path] for path in paths}
         self.fixed = {path: value for path, value in runner.values.items() if path not in paths}
-        self.stretch = Stretch(runner.program, runner.start.out_info, runner.shapes)
+        self.stretch = Stretch(runner.program, runner.machine.start.out_info, runner.machine.shapes)
         key = "adjoint", tuple(paths), runner.program.key(runner.values, settings)
         self.forward, self.backward, self.to_start = cache.remembered(
             key, lambda: cache.stored(key, self._compile)
@@ -124,10 +125,10 @@ class Adjoint:
         def kernel(function: Callable[..., Any], *args: Any) -> Any:
             return compile_at(jax.jit(lambda *args: as_one_kernel(function, *args)).lower(*args))
 
-        carry = shapes_of(self.runner.start.out_info)
+        carry = shapes_of(self.runner.machine.start.out_info)
         forward = kernel(self.stretch.forward, self.runner.values, self.settings, carry)
         before, adjoint = shapes_of(forward.out_info[0][1]), (_moving(carry), self.free)
-        weights = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.shapes]
+        weights = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.machine.shapes]
         backward = kernel(
             self.stretch.backward, self.free, self.fixed, self.settings, before, carry, weights, adjoint
         )
@@ -136,7 +137,7 @@ class Adjoint:
 
     def gradients(self, weights: Sequence[Sequence[np.ndarray]]) -> list[dict[str, Any]]:
         """For each set of `weights`, the derivative of Σ weights·samples."""
-        carry = self.runner.start(self.runner.values, self.settings)
+        carry = self.runner.machine.start(packed((self.runner.values, self.settings)))
         zero = jax.tree.map(np.zeros_like, (_moving(carry), self.free))
         adjoints = self._reverse(carry, None, weights, [zero] * len(weights))
         return [
@@ -171,7 +172,7 @@ class Adjoint:
         return adjoints
 
     def _window(self, weights: Sequence[np.ndarray], rows: slice) -> list[np.ndarray]:
-        windows = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.shapes]
+        windows = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.machine.shapes]
         for window, column in zip(windows, weights, strict=False):
             window[: len(column[rows])] = column[rows]
         return windows

@@ -88,7 +88,7 @@ class Study:
             return None
         seeds, program = self.plan.seeds(runs), LaneProgram(job.netlist, job.sources, str(job.solver))
         runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
-        shapes = [(int(self.settings.samples), *shape[1:]) for shape in runner.shapes]
+        shapes = [(int(self.settings.samples), *shape[1:]) for shape in runner.machine.shapes]
         columns = [
             self.room(name, runs, shape) if self.room else np.empty((len(runs), *shape))
             for name, shape in zip(job.recording, shapes, strict=True)

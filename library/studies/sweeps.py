@@ -80,7 +80,9 @@ def sweep(
     options = {"record": record, "signals": signals or None, "engine": engine, "solver": solver}
     study = Study(bd, plan, settings, params or {}, metrics or {}, keeps_signals, timeout, options)
     first = _checked_first_job(study)
-    run_bytes = 8.0 * settings.samples * sum(map(math.prod, first.runner.shapes if first.runner else [()]))
+    run_bytes = (
+        8.0 * settings.samples * sum(map(math.prod, first.runner.machine.shapes if first.runner else [()]))
+    )
     remedy = "Keep only metrics=..., name fewer signals=[...], or use a larger dt"
     require_memory(
         plan.size * (run_bytes if keeps_signals else 64), f"the result of these {plan.size:,} runs", remedy

@@ -12,6 +12,7 @@ from timing import Row, best_time
 import covey
 from covey import blocks, diagrams
 from covey.scripts.consensus import scores
+from covey.engine.packing import packed
 from covey.simulation import Job, run_settings
 
 SEEDS, T = range(8), 25
@@ -51,9 +52,9 @@ def slowest_plan(bd: covey.Diagram) -> float:
     assert runner is not None
     times = np.empty((5, 500))
     for repeat in times:
-        carry = runner.start(runner.values, settings)
+        carry = runner.machine.start(given := packed((runner.values, settings)))
         for plan in range(len(repeat)):
             began = time.perf_counter()
-            carry = jax.block_until_ready(runner.advance(runner.values, settings, carry, np.int64(5)))[0][0]
+            carry = jax.block_until_ready(runner.machine.advance(given, carry, np.int64(5)))[0][0]
             repeat[plan] = time.perf_counter() - began
     return float(times.min(axis=0).max())

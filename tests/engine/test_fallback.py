@@ -194,6 +194,14 @@ def test_hidden_state_is_refused_and_left_as_it_was(kind):
     assert state() == before
 
 
+def test_a_log_among_the_arguments_is_hidden_state_too():
+    bd, log = blockdiagram(), []
+    fed(bd.FUNCTION(lambda x, log: log.append(x) or x, fargs=[log], name="f"), bd.TIME())
+    with pytest.raises(NotCompilable, match="keeps hidden state"):
+        covey.simulate(bd, T=1, engine="compiled")
+    assert log == []
+
+
 def test_a_running_maximum_in_a_closure_gives_bdsims_answer():
     memory = {"peak": 0.0}
 

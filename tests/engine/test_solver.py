@@ -148,5 +148,5 @@ def test_no_array_grows_with_the_square_of_the_team():
     assert peak < N * N * 4
     settings = run_settings(bd, 1)
     runner = Job(bd, None, settings).runner
-    traced = jax.make_jaxpr(runner.program.advance)(runner.values, settings, runner.start.out_info, 1)
+    traced = jax.make_jaxpr(runner.program.advance)(runner.values, settings, runner.machine.start.out_info, 1)
     assert max(v.aval.size for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns for v in eqn.outvars) < 100 * N
