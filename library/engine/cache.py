@@ -117,7 +117,7 @@ def _read(path: Path) -> list[Any]:
     if name != path.name:
         raise ValueError(path)
     return [
-        serialize_executable.deserialize_and_load(*entry, execution_devices=jax.devices()[:1])
+        serialize_executable.deserialize_and_load(entry[0], entry[1], entry[2], None, jax.devices()[:1])
         if is_code
         else entry
         for is_code, entry in entries

@@ -11,8 +11,8 @@ from timing import Row, best_time
 
 import covey
 from covey import blocks, diagrams
-from covey.scripts.consensus import scores
 from covey.engine.packing import packed
+from covey.scripts.consensus import scores
 from covey.simulation import Job, run_settings
 
 SEEDS, T = range(8), 25
