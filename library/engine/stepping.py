@@ -64,7 +64,9 @@ def take_step(
     attempt = solver.attempt(
         Task(t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped)
     )
-    peak = [jnp.maximum(old, new) for old, new in zip(peak, ode.sizes(attempt.y), strict=True)]
+    # Slow states count as they were before the step, so that their new values need not be stored twice.
+    sizes = ode.sizes([attempt.y[0], *y[1:]])
+    peak = [jnp.maximum(old, new) for old, new in zip(peak, sizes, strict=True)]
     # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.
     pairs = zip(ode.sizes(attempt.error), peak, strict=True)
     errors = ode.worst(
