@@ -12,6 +12,7 @@ import numpy as np
 
 from covey.component import Component, Context
 from covey.engine.netlist import Netlist, Node, Scope, join
+from covey.engine.timing import traced_clock
 from covey.errors import ModelError, NotCompilable
 from covey.graph import Graph
 from covey.parameters import REQUIRED, Expression, Outer
@@ -49,7 +50,7 @@ class Binder:
     """Evaluates bound parameters from `values`, which are NumPy arrays or traced ones."""
 
     def __init__(self, netlist: Netlist, values: Mapping[str, Any]) -> None:
-        self.values = values
+        self.netlist, self.values = netlist, values
         self.agents = netlist.graph.size if netlist.graph else None
 
     def bind(self, node: Node) -> Component:
@@ -72,7 +73,7 @@ class Binder:
                     and hasattr(bound, "shape")
                 ):
                     settings[name] = declared.shaped(bound, name)
-        period = node.clock.period if node.clock else None
+        period = traced_clock(node.clock, self.netlist, self.values).period if node.clock else None
         context = Context(node.path, self.agents, period, partial(self.outer, node.scope))
         return component.view(settings=settings, context=context)
 
@@ -119,6 +120,8 @@ def validate(netlist: Netlist, duration: float) -> None:
                 binder.agents,
             )
     for node in netlist.nodes.values():
+        if node.component.stock and type(node.component).validate is Component.validate:
+            continue  # it has nothing to check, and a diagram may have hundreds like it
         bound = binder.bind(node)
         for name, value in bound.settings.items():
             declared = bound.declared[name]

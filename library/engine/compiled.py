@@ -14,6 +14,7 @@ from covey.engine.driver import DIVERGED, ROUNDING, RUNNING, Progress, Settings
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.packing import packed
 from covey.engine.program import Program
+from covey.engine.timing import clock_values
 
 BURST = 1.0  # seconds per call: the wait for Ctrl-C, against each call's cost in fresh memory
 MOST_PASSES = 25_000  # per call, so that a small model's stall is seen soon after it begins
@@ -23,7 +24,7 @@ class Runner:
     """A program with its parameter values."""
 
     def __init__(self, program: Program, settings: Settings) -> None:
-        self.program, self.values = program, as_arrays(program.netlist.values)
+        self.program, self.values = program, as_arrays(program.netlist.values) | clock_values(program.netlist)
         self.machine = program.compiled(self.values, settings)
 
     def run(

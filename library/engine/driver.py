@@ -10,11 +10,12 @@ import jax
 import jax.numpy as jnp
 
 from covey.component import Array, Clock
-from covey.engine.model import Arrays, Memory, Model, tick_time, when
+from covey.engine.model import Arrays, Memory, Model, when
 from covey.engine.netlist import Source
 from covey.engine.ode import Derived, Layout, Ode, Solver, State
 from covey.engine.solvers import make_solver
 from covey.engine.stepping import TOO_LARGE, Stepper, first_stepper, take_step
+from covey.engine.timing import tick_time, ticks_with_all
 
 RUNNING, DIVERGED, STALLED = 0, 1, 2
 ROUNDING = 1e-12  # times this close, relative to their size, are one
@@ -245,7 +246,9 @@ class Driver:
             # Sources switch first, however their times and those of the ticks have been rounded.
             memory = self.tick(t, x, memory._replace(since=after), due)
             progress = carry.progress._replace(end=self._end(carry.progress, t, x, memory, True))
-            times = [tick_time(clock, k) for clock, k in zip(self.clocks, memory.ticks, strict=True)]
+            times = [
+                tick_time(clock, k) for clock, k in zip(model.clocks.values(), memory.ticks, strict=True)
+            ]
             times += [model.next_break(memory)] if self.switches else []
             for number, path in reversed(list(enumerate(model.nodes))):
                 for state in memory.states.get(path, ()):
@@ -261,13 +264,8 @@ class Driver:
 
     def _due(self, memory: Memory, t: Array) -> Mapping[Clock, Array]:
         """Which clocks tick now. Plain True for one that ticks at every event, which spares a branch."""
-
-        def divides(fast: Clock, slow: Clock) -> bool:
-            ratio = slow.period / fast.period
-            return fast.offset == slow.offset and abs(ratio - round(ratio)) < ROUNDING * ratio / 10
-
         return {
-            clock: (not self.switches and all(divides(clock, other) for other in self.clocks))
-            or tick_time(clock, k) <= t
+            clock: (not self.switches and ticks_with_all(clock, self.clocks))
+            or tick_time(self.model.clocks[clock], k) <= t
             for clock, k in zip(self.clocks, memory.ticks, strict=True)
         }

@@ -13,9 +13,10 @@ from covey.component import Array, Clock
 from covey.engine.binding import as_arrays, blaming, validate
 from covey.engine.hidden_state import stateless
 from covey.engine.identity import digest, foreign_code, structure
-from covey.engine.model import Arrays, Memory, Model, tick_time
+from covey.engine.model import Arrays, Memory, Model
 from covey.engine.netlist import Netlist, Node
 from covey.engine.stock import Opaque
+from covey.engine.timing import tick_time
 from covey.errors import ModelError
 
 SIMULTANEOUS = 1e-6  # bdsim handles events that lie this close as one

@@ -20,6 +20,7 @@ from covey.engine.introspection import bytecode
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Node, Scope
 from covey.engine.probe import require_same_on_numbers, runs_on_numbers
+from covey.engine.timing import CLOCKS, ticks_with_all
 from covey.errors import NotCompilable
 from covey.parameters import Expression
 
@@ -94,6 +95,7 @@ class Describer:
             (name, self(setting))
             for name, setting in component.settings.items()
             if not component.declared[name].traced or isinstance(setting, Expression)
+            if name != "clock"  # the netlist has resolved it
         )
         replaced = tuple((name, self(own[name])) for name in sorted(own.keys() & _class_attributes(cls)))
         ports = tuple(component.inputs), tuple(component.outputs), tuple(component.states)
@@ -113,17 +115,22 @@ def foreign_code(component: Component) -> list[Any]:
     return code and code + [value for value in options if isinstance(value, list | tuple | np.ndarray)]
 
 
-def structure(netlist: Netlist) -> tuple[Any, list[Node]]:
+def structure(netlist: Netlist, any_period: bool = False) -> tuple[Any, list[Node]]:
     """A key that ignores the values of parameters, and the blocks whose code the key cannot vouch for."""
     describe, scopes, nodes, foreign = Describer(), [], [], []
     tainted: set[Scope | None] = set()
+    clocks: dict[Any, Any] = {
+        clock: (index, ticks_with_all(clock, netlist.clocks)) if any_period else clock
+        for index, clock in enumerate(netlist.clocks)
+    }
     for scope in netlist.scopes:
         described, code = describe.with_code(
             [
                 (name, value)
                 for name, value in scope.settings.items()
                 if isinstance(value, Expression)
-                or not (scope.part.declared[name].traced or isinstance(value, Component))
+                or not (scope.part.declared[name].traced or isinstance(value, Component) or name == "clock")
+                if not (any_period and scope is netlist.top and name == "period")
             ]
         )
         scopes.append((scope.path, described, getattr(scope.part, "order", None)))
@@ -132,7 +139,9 @@ def structure(netlist: Netlist) -> tuple[Any, list[Node]]:
     for node in netlist.nodes.values():
         described, code = describe.with_code(node.component)
         reads = tuple(node.component.reads("observe", "sample"))
-        nodes.append((node.path, node.home, node.clock, tuple(node.sources.values()), reads, described))
+        nodes.append(
+            (node.path, node.home, clocks.get(node.clock), tuple(node.sources.values()), reads, described)
+        )
         if code or node.scope in tainted:
             foreign.append(node)
     return (tuple(scopes), tuple(nodes)), foreign
@@ -199,7 +208,8 @@ def fingerprint(netlist: Netlist, nodes: list[Node], values: Mapping[str, Any], 
                 results.append(evaluate(binder.bind(netlist.nodes[path]), equation, given))
         return results
 
-    read = {path: values[path] for call in calls.values() for path in call.parameters if path in values}
+    asked = {CLOCKS}.union(*(call.parameters for call in calls.values()))
+    read = {path: value for path, value in values.items() if path in asked}
     with stateless(nodes[0].title, code) as snapshot:
         traced = jax.make_jaxpr(equations)(read, [call.arguments for call in calls.values()])
     # Other code may trace to the same and yet differ on numbers, so it has to be checked anew.

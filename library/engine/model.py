@@ -15,6 +15,7 @@ from covey.component import Array, Clock, Component
 from covey.engine.binding import Binder, blaming
 from covey.engine.equations import evaluate, on_wires
 from covey.engine.netlist import Netlist, Node, Signal, Source
+from covey.engine.timing import tick_time, traced_clock
 from covey.errors import ModelError
 from covey.wiring import dotted
 
@@ -39,10 +40,6 @@ class Memory(NamedTuple):
     """The largest input so far of each block that has a boundary layer."""
 
 
-def tick_time(clock: Clock, k: Array) -> Array:
-    return k * clock.period + (k > 0) * clock.offset if clock.offset else k * clock.period
-
-
 def when(condition: Array, compute: Callable[[], Any], otherwise: Any) -> Any:
     """`compute()` where the condition holds. The work is skipped where it does not."""
     if isinstance(condition, bool):
@@ -64,6 +61,7 @@ class Model:
         self.netlist, self.nodes, self.rtol, self.atol = netlist, netlist.nodes, rtol, atol
         self.values, binder = values, Binder(netlist, values)
         self.blocks: dict[str, Component] = {path: binder.bind(node) for path, node in self.nodes.items()}
+        self.clocks = {clock: traced_clock(clock, netlist, values) for clock in netlist.clocks}
         # A key per path, so that adding a block leaves the draws of the others as they were.
         self.keys = {
             path: jax.random.fold_in(jax.random.key(seed), zlib.crc32(path.encode()))
@@ -93,7 +91,7 @@ class Model:
         given |= {"inputs": list(ports.values())} if "inputs" in names else ports
         if node.clock and node.held:
             given["k"] = memory.ticks[self.netlist.clocks.index(node.clock)]
-            given["t"] = given["since"] = tick_time(node.clock, given["k"])
+            given["t"] = given["since"] = tick_time(self.clocks[node.clock], given["k"])
         if "key" in names:
             key = self.keys[node.path]
             given["key"] = jax.random.fold_in(key, given["k"]) if node.held and equation != "initial" else key

@@ -21,6 +21,7 @@ from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
 from covey.engine.packing import Packed, packed, unpacked
 from covey.engine.stock import Opaque
+from covey.engine.timing import CLOCKS
 from covey.errors import ModelError, NotCompilable
 
 BUFFER_VALUES = 2**18
@@ -75,7 +76,7 @@ class Program:
 
     def key(self, values: Mapping[str, Any], settings: Settings) -> Hashable:
         """Equal for programs that compute the same. Users' code is traced anew, as it may have changed."""
-        described, foreign = structure(self.netlist)
+        described, foreign = structure(self.netlist, any_period=CLOCKS in values)
         leaves, layout = jax.tree.flatten(values)
         key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
         key += (type(self).__name__,)
