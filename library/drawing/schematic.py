@@ -16,7 +16,9 @@ from covey.drawing.frames import Frame, Passage
 from covey.drawing.layout import Layout, Net, Pin
 from covey.drawing.pen import Pen
 from covey.drawing.symbols import Symbol, Terminal
+from covey.engine import cache
 from covey.engine.binding import as_arrays
+from covey.engine.identity import shapes_of, structure
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source, join
 from covey.errors import ModelError, unknown
@@ -66,8 +68,14 @@ def _subsystems(wiring: Wiring, at: str = "") -> Iterator[str]:
 
 
 def traced_start(netlist: Netlist) -> tuple[Any, Any, Any]:
-    """The shapes of `Model.start`, found without compiling or computing."""
-    return jax.eval_shape(lambda values: Model(netlist, values).start(), as_arrays(netlist.values))
+    """The shapes of `Model.start`, found without compiling. They are kept unless users' code has a say."""
+    values = shapes_of(as_arrays(netlist.values))
+    described, foreign = structure(netlist)
+
+    def trace() -> list[Any]:
+        return [jax.eval_shape(lambda values: Model(netlist, values).start(), values)]
+
+    return (trace() if foreign else cache.stored(("start", described, repr(values)), trace))[0]
 
 
 def _shapes(drawn: Any) -> dict[str, tuple[int, ...]]:

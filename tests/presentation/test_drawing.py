@@ -188,3 +188,13 @@ def test_the_networks_layers():
 def test_bad_input(call, message):
     with pytest.raises(covey.ModelError, match=message):
         call()
+
+
+def test_shapes_are_traced_once_for_each_size_of_team(monkeypatch):
+    def ring(agents):
+        plant, graph = blocks.DoubleIntegrator(p0=np.zeros((agents, 2))), covey.Graph.ring(agents, {1: 1})
+        return diagrams.formation(graph, None, plant, blocks.ConsensusPD(1, 1), disturbance=None)
+
+    assert all(f"{agents}×4" in svg_texts(ring(agents).draw()) for agents in (3, 6))
+    monkeypatch.setattr("covey.drawing.schematic.Model", pytest.fail)
+    assert "3×4" in svg_texts(ring(3).draw())
