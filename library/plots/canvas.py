@@ -20,6 +20,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 TEXT_AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42}
 QUICK_PNG: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}}  # the usual 6 gains little on plots
 WIDTH = 7.0  # inches: a page's two columns
+LEGEND_ROW = 0.18  # inches
 MOST_PANELS = 24
 
 
@@ -27,6 +28,8 @@ class Sheet(Figure):
     """A figure with one legend below its panels, which shows itself in a notebook."""
 
     entries: dict[str, Artist] = {}
+    legend_rows = 2
+    """How many it has room for."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png")
@@ -77,6 +80,9 @@ def _legend(ax: Axes, entries: Mapping[str, Artist]) -> None:
         figure.legends.clear()
         fitting = max(1, int(figure.get_figwidth() * 13 / (max(map(len, entries)) + 6)))
         rows = -(-len(entries) // fitting)
+        if rows > figure.legend_rows:
+            figure.set_figheight(figure.get_figheight() + LEGEND_ROW * (rows - figure.legend_rows))
+            figure.legend_rows = rows
         place: dict[str, Any] = {"loc": "outside lower center", "ncols": -(-len(entries) // rows)}
         legend = figure.legend([*entries.values()], [*entries], frameon=False, fontsize="small", **place)
     else:

@@ -1,20 +1,17 @@
 """Signals against time."""
 
 import itertools
-import warnings
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import xarray as xr
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from covey.errors import ModelError, unknown
-from covey.plots.canvas import PLAIN, axes_for, finish
+from covey.plots.canvas import axes_for, finish
+from covey.plots.panel import by_run, draw_curves, dress, quantiles
 from covey.plots.reading import (
     COLOURS,
     Signal,
@@ -26,13 +23,13 @@ from covey.plots.reading import (
     read,
     swept,
     symbol,
+    timed,
     with_unit,
 )
-from covey.tables import SPREAD
 
-BAND = f"{100 * SPREAD[0]:g}th to {100 * SPREAD[1]:g}th percentile"
 DASHES: Any = ("-", "--", "-.", ":")
-COLUMNS = 400  # of a crowded panel, in each of which a curve keeps its extremes
+ERRORS = ("e", "error", "x")  # the signal that stands for the error is the first of these that a run has
+MOST_TRACES = 8  # shown by default
 
 
 def signals(
@@ -48,7 +45,7 @@ def signals(
     Of a sweep it shows each agent's median, within a band. `labels` renames a signal's panels:
     `labels={"x": ["position (m)", "velocity (m/s)"]}`.
     """
-    arrays = [read(run, signal) for signal in shown or [first_of(run, "p", "x")]]
+    arrays = [read(run, signal) for signal in shown or _usual(run)]
     names = [str(data.name) for data in arrays]
     for name in (labels or {}).keys() - set(names):
         raise unknown("signal", name, names, "labels")
@@ -60,12 +57,20 @@ def signals(
     for panel, (caption, data, leader) in zip(axes, itertools.chain(*rows), strict=True):
         own = np.atleast_1d(data["agent"]).tolist() if "agent" in (*data.coords, *data.dims) else []
         agents |= dict.fromkeys(own)
-        entries |= _curves(panel, _magnitude(data) if log else data, team.colours(own) if own else ["0.2"])
+        drawn = [_magnitude(part) if log else part for part in (data, leader) if part is not None]
+        entries |= draw_curves(panel, drawn[0], team.colours(own) if own else ["0.2"])
         if leader is not None:
-            _curves(panel, _magnitude(leader) if log else leader, ["black"], linestyle="--")
+            draw_curves(panel, drawn[1], ["black"], linestyle="--")
             entries["leader"] = Line2D([], [], color="black", linestyle="--")
-        _dress(panel, caption, log)
+        dress(panel, caption, log, drawn)
     return finish(axes, team.key(list(agents), axes) | entries, title)
+
+
+def _usual(run: xr.Dataset) -> list[str]:
+    """A team's positions, or the traces of a diagram without agents."""
+    first = first_of(run, "p", "x")
+    traces = [name for name in timed(run) if run[name].dims[-1] == "time"]
+    return traces[:MOST_TRACES] if first in traces and "agent" not in run.coords else [first]
 
 
 def _rows(run: xr.Dataset, data: xr.DataArray, captions: Sequence[str] | None) -> list[tuple[str, Any, Any]]:
@@ -82,8 +87,8 @@ def _rows(run: xr.Dataset, data: xr.DataArray, captions: Sequence[str] | None) -
 
 
 def errors(run: xr.Dataset, *shown: Signal, ax: Any = None, title: str | None = None) -> Any:
-    """The Euclidean norm of each agent's error, `e` or else `x` by default, on a log axis."""
-    arrays = [read(run, signal) for signal in shown or [first_of(run, "e", "x")]]
+    """The Euclidean norm of each agent's error, on a log axis: by default of `e`, `error` or else `x`."""
+    arrays = [read(run, signal) for signal in shown or [first_of(run, *ERRORS)]]
     return signals(run, *(_norm(data, components(data)) for data in arrays), ax=ax, log=True, title=title)
 
 
@@ -101,14 +106,15 @@ def overlay(
     named = {"": runs} if isinstance(runs, xr.Dataset) else runs
     if not isinstance(named, Mapping) or not named:
         raise ModelError(f"runs: expected a sweep, or a dict of runs by name, got {runs!r:.60}")
-    shown = shown or (first_of(next(iter(named.values())), "e", "x"),)
+    shown = shown or (first_of(next(iter(named.values())), *ERRORS),)
     axes, entries, notes = axes_for(ax, len(shown), height=2.6), dict[str, Artist](), dict[str, Artist]()
     for panel, signal in zip(axes, shown, strict=True):
-        cases = [case for name, run in named.items() for case in _cases(str(name), _size(read(run, signal)))]
+        sizes = {str(name): _size(read(run, signal), log) for name, run in named.items()}
+        cases = [case for name, size in sizes.items() for case in _cases(name, size)]
         for (name, data), colour, dashes in zip(cases, palette(len(cases)), itertools.cycle(DASHES)):
-            notes |= _curves(panel, _magnitude(data) if log else data, [colour], linestyle=dashes)
+            notes |= draw_curves(panel, data, [colour], linestyle=dashes)
             entries[name + _failures(data)] = Line2D([], [], color=colour, linestyle=dashes)
-        _dress(panel, with_unit(symbol(data), data), log)
+        dress(panel, with_unit(symbol(data), data), log, list(sizes.values()))
     listed = list(entries.items())
     step = -(-len(listed) // (2 * len(COLOURS)))  # of a long scale, a few values tell the rest
     return finish(axes, {name: line for name, line in listed[::step] if name} | notes, title)
@@ -118,16 +124,16 @@ def bands(
     runs: xr.Dataset, *shown: Signal, ax: Any = None, log: bool = False, title: str | None = None
 ) -> Any:
     """The median, the quartiles and the whole range over all runs of a sweep, in one panel per signal."""
-    arrays = [_size(read(runs, signal)) for signal in shown or [first_of(runs, "e", "x")]]
+    arrays = [_size(read(runs, signal), log) for signal in shown or [first_of(runs, *ERRORS)]]
     axes, entries = axes_for(ax, len(arrays)), dict[str, Artist]()
     for panel, data in zip(axes, arrays, strict=True):
-        values = _by_run(_magnitude(data) if log else data)
-        least, low, median, high, most = _quantiles(values, [0, 0.25, 0.5, 0.75, 1])[..., 0]
+        values = by_run(data)
+        least, low, median, high, most = quantiles(values, [0, 0.25, 0.5, 0.75, 1])[..., 0]
         time = data["time"].values
         entries[f"median of {len(values)} runs{_failures(data)}"] = panel.plot(time, median, COLOURS[0])[0]
         entries["quartiles"] = panel.fill_between(time, low, high, color=COLOURS[0], alpha=0.35, lw=0)
         entries["range"] = panel.fill_between(time, least, most, color=COLOURS[0], alpha=0.15, lw=0)
-        _dress(panel, with_unit(symbol(data), data), log)
+        dress(panel, with_unit(symbol(data), data), log, [data])
     return finish(axes, entries, title)
 
 
@@ -143,81 +149,29 @@ def _magnitude(data: xr.DataArray) -> xr.DataArray:
     return size.where(~(is_start & (size < 1e-12 * size.isel(time=slice(2)).max("time"))))
 
 
-def _size(data: xr.DataArray) -> xr.DataArray:
+def _size(data: xr.DataArray, log: bool) -> xr.DataArray:
     """One number for each run and time."""
     dims = [dim for dim in data.dims if dim not in ("time", *swept(data))]
-    return _norm(data, dims) if any(data.sizes[dim] > 1 for dim in dims) else data.squeeze(dims)
+    size = _norm(data, dims) if any(data.sizes[dim] > 1 for dim in dims) else data.squeeze(dims)
+    return _magnitude(size) if log else size
 
 
 def _cases(name: str, data: xr.DataArray) -> Iterator[tuple[str, xr.DataArray]]:
     dims = [dim for dim in swept(data) if dim != "seed"]
+    # Values that are stepped through together say more than the number of their case.
+    marks = [
+        mark
+        for dim in dims
+        for mark in [other for other in data.coords if other != dim and data[other].dims == (dim,)] or [dim]
+    ]
+    numbered = data.assign_coords({dim: data[dim] for dim in dims})
     for index in np.ndindex(*(data.sizes[dim] for dim in dims)):
-        values = [data[dim].values[i] for dim, i in zip(dims, index, strict=True)]
-        words = [
-            f"{d} = {v:g}" if isinstance(v, float) else f"{d} = {v}"
-            for d, v in zip(dims, values, strict=True)
-        ]
-        yield ", ".join(filter(None, [name, *words])), data.isel(dict(zip(dims, index, strict=True)))
+        case = numbered.isel(dict(zip(dims, index, strict=True)))
+        values = {mark: case[mark].item() for mark in marks}
+        words = [f"{m} = {v:g}" if isinstance(v, float) else f"{m} = {v}" for m, v in values.items()]
+        yield ", ".join(filter(None, [name, *words])), case
 
 
 def _failures(data: xr.DataArray) -> str:
     failed = int(data.isel(time=-1).isnull().sum())
     return f" ({failed} failed)" if failed else ""
-
-
-def _by_run(data: xr.DataArray) -> np.ndarray:
-    """The values as (runs, time, agents)."""
-    values = data.transpose(*swept(data), "time", ...).values
-    return values.reshape(-1, data.sizes["time"], data.sizes.get("agent", 1))
-
-
-def _quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """Over the runs that have not failed by each time."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all may have
-        return (np.nanquantile if np.isnan(values).any() else np.quantile)(values, levels, axis=0)
-
-
-def _curves(ax: Axes, data: xr.DataArray, colours: Any, **style: Any) -> dict[str, Artist]:
-    """Draw a curve per agent, and give the legend's entry for their bands, if there are any."""
-    time, runs = data["time"].values, _by_run(data)
-    low, middle, high = _quantiles(runs, [SPREAD[0], 0.5, SPREAD[1]]) if len(runs) > 1 else [runs[0]] * 3
-    if len(colours) > len(COLOURS):
-        thin: dict[str, Any] = {
-            "linewidths": max(0.3, 3 / len(colours) ** 0.5),
-            "rasterized": len(colours) > 100,
-        }
-        ax.add_collection(LineCollection(list(_thinned(time, middle)), colors=colours, **thin))
-        return {}
-    steps = "steps-post" if data.dtype.kind in "biu" else "default"
-    for agent, colour in enumerate(colours):
-        ax.plot(time, middle[:, agent], color=colour, linewidth=1.2, drawstyle=steps, **style)
-        if len(runs) > 1:
-            ax.fill_between(time, low[:, agent], high[:, agent], color=colour, alpha=0.2, linewidth=0)
-    if steps != "default":
-        ax.locator_params(axis="y", integer=True)
-    return {BAND: Patch(color="0.5", alpha=0.3, linewidth=0)} if len(runs) > 1 else {}
-
-
-def _thinned(time: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Curves as (agents, points, 2), with no more points than show, and every peak."""
-    samples, agents = values.shape
-    width = max(1, samples // COLUMNS)
-    starts = np.arange(0, samples - width + 1, width)[:, None]
-    columns = values[: len(starts) * width].reshape(-1, width, agents)
-    ends = np.broadcast_to(
-        np.r_[0, len(starts) * width - 1 : samples][:, None], (samples % width + 2, agents)
-    )
-    kept = np.sort(np.concatenate([starts + columns.argmin(1), starts + columns.argmax(1), ends]), axis=0)
-    return np.stack([time[kept].T, np.take_along_axis(values, kept, axis=0).T], axis=-1)
-
-
-def _dress(ax: Axes, caption: str, log: bool) -> None:
-    if log:
-        ax.set_yscale("log", nonpositive="mask")
-    ax.set_ylabel(caption, **PLAIN)
-    ax.set_xlabel("time (s)")
-    ax.margins(x=0)
-    ax.autoscale_view()
-    if log and np.ptp(np.log10(ax.get_ylim())) > 3:
-        ax.yaxis.minorticks_off()  # they would run together, and take longer to draw than the curves
-    ax.grid(alpha=0.3, linewidth=0.5)

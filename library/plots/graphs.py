@@ -12,11 +12,9 @@ from matplotlib.patches import FancyArrowPatch
 
 from covey.errors import ModelError
 from covey.plots.canvas import PLAIN, axes_for, finish
+from covey.plots.placing import NAMED_AGENTS, placed
 from covey.plots.reading import Team, noted_graph
 
-NAMED_AGENTS = 16  # up to here a graph's agents sit on a circle, each with its name
-SPRUNG_AGENTS = 300  # up to here they are laid out by springs, whose work grows with the square
-PIVOTS = 64
 LEADER: dict[str, Any] = {"marker": "*", "color": "black", "linestyle": "", "markersize": 11}
 DOT: dict[str, Any] = {"marker": "o", "linestyle": ""}
 
@@ -86,7 +84,8 @@ def graph(graph: Any, *, positions: Any = None, ax: Any = None, title: str | Non
     if not links:
         raise ModelError("this run does not hold its graph; pass the diagram's, bd.graph")
     labels, modes = links["labels"], Edges.per_mode(links)
-    team, places = Team(labels), _layout(len(labels), modes, positions)
+    ends = np.concatenate([np.array([edges.senders, edges.receivers]) for edges in modes], axis=1)
+    team, places = Team(labels), placed(len(labels), ends, positions)
     axes = axes_for(ax, len(modes), min(3, len(modes)), height=3.6 if len(modes) < 3 else 2.4)
     entries: dict[str, Artist] = {}
     for mode, (panel, edges) in enumerate(zip(axes, modes, strict=True)):
@@ -107,60 +106,19 @@ def graph(graph: Any, *, positions: Any = None, ax: Any = None, title: str | Non
     return finish(axes, (team.key(labels, axes) if len(labels) > NAMED_AGENTS else {}) | entries, title)
 
 
-def _layout(agents: int, modes: list[Edges], positions: Any) -> np.ndarray:
-    """A place for each agent, and last the leader's, who is left out of a crowd."""
-    if positions is not None:
-        places = np.asarray(positions, float)
-        if places.shape != (agents, 2):
-            raise ModelError(f"positions: expected shape {(agents, 2)}, got {places.shape}")
-        beside = places.mean(axis=0) - [0.9 * np.ptp(places, axis=0).max() or 1, 0]
-        return np.vstack([places, beside if agents <= NAMED_AGENTS else [np.nan] * 2])
-    if agents <= NAMED_AGENTS:
-        angles = np.pi * (1 - 2 * np.arange(1, agents + 2) / (agents + 1))
-        return np.column_stack([np.cos(angles), np.sin(angles)])
-    ends = np.concatenate([np.array(edges.where(edges.senders >= 0)[:2]) for edges in modes], axis=1)
-    return np.vstack([(_by_springs if agents <= SPRUNG_AGENTS else _by_pivots)(agents, ends), [np.nan] * 2])
-
-
-def _by_springs(agents: int, ends: np.ndarray) -> np.ndarray:
-    import pygraphviz
-
-    springs = pygraphviz.AGraph(splines="none")
-    springs.add_nodes_from(range(agents), shape="point", label="")
-    springs.add_edges_from(ends.T.tolist())
-    springs.layout("neato")
-    return np.array([springs.get_node(agent).attr["pos"].split(",") for agent in range(agents)], float)
-
-
-def _by_pivots(agents: int, ends: np.ndarray) -> np.ndarray:
-    """Places whose distances follow the hops between agents: multidimensional scaling from a few pivots."""
-    from scipy import sparse
-
-    links = sparse.csr_array((np.ones(ends.shape[1]), tuple(ends.astype(np.int32))), (agents, agents))
-    draw = np.random.default_rng(0)
-    pivots = draw.choice(agents, min(agents, PIVOTS), replace=False)
-    hops = sparse.csgraph.dijkstra(links, directed=False, indices=pivots, unweighted=True).T
-    squares = np.minimum(hops, hops[np.isfinite(hops)].max() + 1) ** 2
-    centred = squares - squares.mean(axis=0) - squares.mean(axis=1, keepdims=True) + squares.mean()
-    directions, sizes, _ = np.linalg.svd(centred, full_matrices=False)
-    places = directions[:, :2] * np.sqrt(sizes[:2] / sizes[0])
-    # Agents with the same neighbours would hide each other.
-    _, group, counts = np.unique(places.round(6), axis=0, return_inverse=True, return_counts=True)
-    return places + draw.normal(size=places.shape) * 0.3 * np.sqrt(counts[group] - 1)[:, None] / agents
-
-
 def _draw_named(
     ax: Axes, places: np.ndarray, labels: Sequence[Any], colours: np.ndarray, edges: Edges
 ) -> None:
     is_led = bool((edges.senders < 0).any())
     boxes: list[Any] = []
+    centred = {"ha": "center", "va": "center", **PLAIN}
     for place, name, colour in zip(
         places, [*labels, "leader"], [*colours, np.array([0, 0, 0, 1])], strict=True
     ):
         shape = "circle,pad=0.45" if len(str(name)) < 3 else "round,pad=0.45"
         ink = "black" if colour[:3] @ [0.3, 0.59, 0.11] > 0.45 else "white"
         box = {"boxstyle": shape, "facecolor": colour, "linewidth": 0}
-        text = ax.text(place[0], place[1], str(name), ha="center", va="center", color=ink, bbox=box, **PLAIN)
+        text = ax.text(place[0], place[1], str(name), color=ink, bbox=box, **centred)
         text.set_visible(is_led or len(boxes) < len(labels))
         boxes.append(text.get_bbox_patch())
     pairs = set(zip(edges.senders, edges.receivers, strict=True))
@@ -175,16 +133,7 @@ def _draw_named(
             along = head - tail
             middle = tail + 0.42 * along + bend / 2 * np.array([along[1], -along[0]])
             paper = {"facecolor": "white", "linewidth": 0, "pad": 1}
-            ax.text(
-                middle[0],
-                middle[1],
-                f"{weight:.3g}",
-                ha="center",
-                va="center",
-                fontsize="small",
-                bbox=paper,
-                zorder=5,
-            )
+            ax.text(middle[0], middle[1], f"{weight:.3g}", bbox=paper, zorder=5, size="small", **centred)
     ax.update_datalim(places)
     ax.margins(0.14)
     ax.autoscale_view()

@@ -25,21 +25,27 @@ COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F
 SYMBOLS = {"delta": "δ", "zeta": "ζ", "kappa": "κ"}
 
 
+def timed(run: xr.Dataset) -> list[str]:
+    """The names of the signals."""
+    return [str(name) for name in as_run(run) if "time" in run[name].dims]
+
+
 def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
     """A signal against time."""
-    known = [str(name) for name in as_run(run) if "time" in run[name].dims]
+    known = timed(run)
     if isinstance(signal, str) and signal not in run:
         raise unknown("signal", signal, known)
     data = run[signal] if isinstance(signal, str) else signal(run) if callable(signal) else signal
     if not isinstance(data, xr.DataArray) or not data.sizes.get("time"):
-        got = f"{signal!r}, of one time or of none" if isinstance(signal, str) else f"{data!r:.60}"
+        got = f"{signal!r}, which is a metric or of one time" if isinstance(signal, str) else f"{data!r:.60}"
         raise ModelError(f"expected a signal's name or samples against time, got {got}")
     return data
 
 
 def first_of(run: xr.Dataset, *names: str) -> str:
     """The first of these signals that the run has, or else its own first."""
-    return next((name for name in names if name in as_run(run)), str(next(iter(run), names[0])))
+    known = timed(run) or [str(name) for name in run]
+    return next((name for name in (*names, *known) if name in known), names[0])
 
 
 def swept(data: xr.DataArray) -> list[Hashable]:

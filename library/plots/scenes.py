@@ -12,7 +12,8 @@ from matplotlib.lines import Line2D
 
 from covey.errors import ModelError
 from covey.plots.canvas import PLAIN, axes_for, finish
-from covey.plots.graphs import DOT, LEADER, NAMED_AGENTS, Edges, draw_team, links_of
+from covey.plots.graphs import DOT, LEADER, Edges, draw_team, links_of
+from covey.plots.placing import NAMED_AGENTS
 from covey.plots.reading import Signal, Team, components, first_of, parts, read, swept
 
 
@@ -25,12 +26,13 @@ class Scene:
         data = read(run, first_of(run, "p", "x") if signal is None else signal)
         if swept(data) or "agent" not in data.dims or len(components(data)) > 1:
             raise ModelError(
-                f"expected one run's positions, with the dimensions (time, agent, axis), got {data.dims}; "
-                "pick one run of a sweep with sel"
+                f"expected one run's positions, with the dimensions (time, agent, axis), got {data.dims}"
+                + "; pick one run of a sweep with sel" * bool(swept(data))
             )
         data = data.dropna("time", how="all")  # a failed run of a sweep ends early
         run = run.sel(time=data["time"])
         self.time, self.agents = data["time"].values, data["agent"].values.tolist()
+        self.decimals = max(2, 1 - int(np.floor(np.log10(np.ptp(self.time) or 1))))
         self.team = Team.of(run)
         self.colours = self.team.colours(self.agents)
         captions = [caption for caption, _ in parts(data)]
@@ -39,8 +41,10 @@ class Scene:
         self.has_leader = leader is not None and leader.size == places[:, 0].size
         led = np.asarray(leader if self.has_leader else np.nan * places[:, 0]).reshape(places[:, :1].shape)
         places = np.concatenate([places, led], axis=1)
-        if len(captions) == 1:  # agents on a line get a lane each
-            lanes = np.broadcast_to(np.r_[1 : len(self.agents) + 1, 0][:, None], places.shape)
+        self.has_lanes = len(captions) == 1
+        if self.has_lanes:  # agents on a line get one each
+            numbers = np.r_[1 : len(self.agents) + 1, 0 if self.has_leader else np.nan]
+            lanes = np.broadcast_to(numbers[:, None], places.shape)
             places, captions = np.concatenate([places, lanes], axis=2), [*captions, "agent"]
         if len(plane) != 2 or not set(plane) <= set(range(len(captions))):
             raise ModelError(f"plane: expected two of the axes 0 to {len(captions) - 1}, got {plane!r}")
@@ -75,7 +79,13 @@ class Scene:
         ax.update_datalim(places.reshape(-1, 2))
         ax.margins(0.08)
         ax.autoscale_view()
-        ax.set_aspect("auto" if "agent" in self.captions else "equal", adjustable="datalim")
+        ax.set_aspect("auto" if self.has_lanes else "equal", adjustable="datalim")
+        ax.locator_params(nbins=4)  # ticks that followed the panel's size would outgrow its layout
+        if self.has_lanes:
+            lanes = np.unique(np.linspace(1, len(self.agents), min(len(self.agents), 8)).round().astype(int))
+            names = [str(self.agents[lane - 1]) for lane in lanes]
+            axis = ax.yaxis if self.captions[1] == "agent" else ax.xaxis
+            axis.set_ticks(lanes, [name[:7] + "…" if len(name) > 8 else name for name in names], **PLAIN)
 
     def paths(self, sample: int, trail: float) -> np.ndarray:
         """Of everyone over the last `trail` seconds, as (agents and leader, points, 2)."""
@@ -90,9 +100,8 @@ class Scene:
         trails = LineCollection(list(paths[-1:] if is_crowd else paths), linewidths=0.9, alpha=0.45)
         trails.set_color(colours[-1:] if is_crowd else colours)
         mode = self.modes[sample]
-        ax.set_title(
-            f"t = {self.time[sample]:.2f} s" + f", mode {mode}" * (len(self.edges) > 1), fontsize="medium"
-        )
+        moment = f"t = {self.time[sample]:.{self.decimals}f} s"
+        ax.set_title(moment + f", mode {mode}" * (len(self.edges) > 1), fontsize="medium")
         edges = self.edges[mode] if self.edges else None
         if edges is not None and self.lost is not None:
             edges = edges.where(~self.lost[sample, edges.numbers])

@@ -216,3 +216,40 @@ print(json.dumps([*changed, *sys.modules.keys() & {"jax", "matplotlib.pyplot"}])
 """
     assert json.loads(subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path)) == []
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize("plot", [plots.signals, plots.errors, plots.overlay, plots.bands])
+def test_a_run_that_diverges_does_not_flatten_the_others(plot):
+    runs = sweep_of(run_on(PATH), [1, 2, 1e90], "gain")
+    runs = runs.where((runs.gain < 2) | (runs.time < 1))
+    assert 2 * run_on(PATH)["e"].max() < max(ax.get_ylim()[1] for ax in np.ravel(plot(runs, "e"))) < 20
+
+
+def test_the_error_of_a_consensus_loop_is_not_its_state():
+    run = run_on(PATH).rename(p="x", e="error")
+    assert [plot(run).get_ylabel() for plot in (plots.errors, plots.overlay)] == ["‖error‖ (m)"] * 2
+
+
+def test_a_run_without_agents_shows_all_its_traces():
+    run = xr.Dataset({name: ("time", [0.0, 1.0]) for name in ("step", "response")}, {"time": [0, 1]})
+    assert [ax.get_ylabel() for ax in plots.signals(run)] == ["step", "response"]
+
+
+def test_paired_values_name_their_curves():
+    runs = sweep_of(run_on(PATH), [1, 2], "case").assign_coords(kp=("case", [1.5, 5]), kd=("case", [3, 4]))
+    assert legend_of(plots.overlay(runs)) == ["kp = 1.5, kd = 3", "kp = 5, kd = 4"]
+
+
+def test_lanes_bear_the_agents_labels():
+    ax = plots.snapshots(run_on(PATH, axes=1).sel(agent=[3, 1]), 2)
+    assert {tick.get_position()[1]: tick.get_text() for tick in ax.get_yticklabels()} == {1: "3", 2: "1"}
+    assert list(ax.collections[1].get_offsets()[:, 1]) == [1, 2]
+
+
+def test_a_long_legend_leaves_the_panel_its_height():
+    heights = []
+    for count in (2, 8):
+        ax = plots.overlay({f"{'a long name ' * 5}{n}": run_on(PATH) for n in range(count)})
+        ax.figure.draw_without_rendering()
+        heights.append(ax.bbox.height)
+    assert heights[1] == pytest.approx(heights[0], rel=0.1)
