@@ -6,15 +6,16 @@ from typing import TYPE_CHECKING, Any
 from covey.analysis.checking import Check, check
 from covey.analysis.design import RiseDesign, rise_gains
 from covey.analysis.gains import Infeasible, LqrDesign, ModeGains, cooperative_lqr, mean_square_gains
-from covey.analysis.graphs import GraphFacts, TooLarge, graph_facts, spectrum
-from covey.analysis.loop import NotTimeInvariant
+from covey.analysis.graphs import GraphFacts, graph_facts, spectrum
+from covey.analysis.moments import mean_square_radius
 from covey.analysis.operating import NoEquilibriumWarning, OperatingPoint, trim
+from covey.analysis.period import longest_period
 from covey.analysis.platoon import StringStability, string_stability
-from covey.analysis.points import TrimFailed
+from covey.analysis.refusals import NotTimeInvariant, TooLarge, TrimFailed, Undecided
 from covey.analysis.report import Condition, Report
 from covey.analysis.rise import RiseConditions, rise_conditions
-from covey.analysis.robustness import Margins, longest_period, margins
-from covey.analysis.switching import MeanSquare, mean_square, mean_square_radius
+from covey.analysis.robustness import Margins, margins
+from covey.analysis.switching import MeanSquare, mean_square
 from covey.analysis.verdicts import Stability, poles, stability
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ __all__ = [
     "StringStability",
     "TooLarge",
     "TrimFailed",
+    "Undecided",
     "check",
     "cooperative_lqr",
     "graph_facts",

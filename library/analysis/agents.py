@@ -8,20 +8,10 @@ import numpy as np
 
 from covey.analysis.jacobian import Point
 from covey.analysis.linear import Linear
+from covey.analysis.refusals import Undecided
 from covey.analysis.sampling import Matrices, realise
-from covey.analysis.splitting import blocks, by_agent
+from covey.analysis.splitting import blocks, by_agent, distinct
 from covey.errors import ModelError
-
-
-def distinct(stack: np.ndarray, most: int | None = None) -> np.ndarray:
-    """The different matrices of a stack, or `most` of them, evenly from the smallest to the largest."""
-    sizes = np.abs(stack).max(axis=0, initial=0)
-    scaled = np.round(stack / np.where(sizes > 1e-13 * sizes.max(), sizes, np.inf), 11) + 0.0
-    found = stack[np.sort(np.unique(scaled.reshape(len(stack), -1), axis=0, return_index=True)[1])]
-    if most is None or len(found) <= most:
-        return found
-    order = np.argsort(np.linalg.norm(found.reshape(len(found), -1), axis=1))
-    return found[order[np.linspace(0, len(found) - 1, most).astype(int)]]
 
 
 def _apart(linear: Linear, wire: str) -> tuple[np.ndarray, np.ndarray]:
@@ -30,7 +20,7 @@ def _apart(linear: Linear, wire: str) -> tuple[np.ndarray, np.ndarray]:
     assert graph
     i, j = linear.slopes.nonzero()
     if (linear.owners < 0).any() or (linear.row_owners[i] != linear.owners[j]).any():
-        raise ModelError(f"the agents act on each other by more than {wire}, so they cannot be taken apart")
+        raise Undecided(f"the agents act on each other by more than {wire}, so they cannot be taken apart")
     rows, columns = by_agent(linear.row_owners, graph.size), by_agent(linear.owners, graph.size)
     return blocks(linear.slopes, rows, columns), linear.index[rows[0][rows[0] < len(linear.index)]]
 
@@ -40,11 +30,11 @@ class Agents:
 
     def __init__(self, point: Point, most: int) -> None:
         loop = point.loop
-        assert point.graph
+        assert point.graph and loop.sent
         self.graph, coupled = point.graph, loop.entry("coupled")
         if loop.nodes[coupled.path].held:
-            raise ModelError("the agents cannot be taken apart at a sampled coupling; sample the controller")
-        self.linear = Linear(point, [coupled], [loop.entry("error")], broken=True)
+            raise Undecided("the agents cannot be taken apart at a sampled coupling; sample the controller")
+        self.linear = Linear(point, [coupled], [loop.sent], broken=True)
         slopes, self.index = _apart(self.linear, "coupled")
         slopes, size = distinct(slopes, most), len(self.index)
         self.own, self.shared = slopes[:, :size, :size], slopes[:, :size, size:] @ slopes[:, size:, :size]

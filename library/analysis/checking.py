@@ -9,15 +9,11 @@ from typing import Any
 import numpy as np
 
 from covey.analysis.findings import Findings, require_quick
-from covey.analysis.graphs import TooLarge, reach_condition
-from covey.analysis.instant import IdealCoupling
-from covey.analysis.linear import Linear
-from covey.analysis.loop import Loop, NotTimeInvariant
-from covey.analysis.operating import locate
-from covey.analysis.points import TrimFailed
+from covey.analysis.graphs import reach_condition
+from covey.analysis.loop import Loop
+from covey.analysis.refusals import Undecided
 from covey.analysis.report import Report
 from covey.analysis.rise import GAINS, RiseConditions, rise_conditions
-from covey.analysis.verdicts import deciding_poles
 from covey.component import seconds
 from covey.engine.netlist import Netlist
 from covey.errors import ModelError, NotCompilable, SimulationError
@@ -41,17 +37,6 @@ class Check(Report):
     times: np.ndarray
     growth: np.ndarray
     """At each of the `times`, the largest real part of a pole, or its equivalent in 1/s."""
-
-
-def _examine(
-    loop: Loop, T: float, count: int | None, links: Mapping[str, Any] | None, found: Findings
-) -> None:
-    if not loop.is_team:
-        found.rows.append(deciding_poles(Linear(locate(loop, None))).condition(" at the equilibrium"))
-        return
-    found.team(loop, T, count)
-    if links:
-        found.network(links)
 
 
 def _theorem(netlist: Netlist) -> RiseConditions | None:
@@ -81,10 +66,6 @@ def check(
         raise ModelError(f"points: expected a whole number of at least 2, got {points!r}")
     with modified(bd, params):
         netlist = Netlist(bd)
-        coupling = netlist.top.children.get("coupling")
-        settings = dict(getattr(coupling and coupling.part, "settings", {}))
-        if links := settings if settings.keys() >= {"delay", "loss", "own"} else None:
-            bd, params = bd.copy().replace("coupling", IdealCoupling()), None
     theorem, found = None, Findings()
     rows = [reach_condition(netlist.graph)] if netlist.graph else []
     try:
@@ -94,8 +75,8 @@ def check(
             if netlist.graph:
                 require_quick(netlist.graph)
             theorem = _theorem(netlist)
-            _examine(Loop(bd, params), T, points, links, found)
-    except (TooLarge, NotTimeInvariant, TrimFailed, NotCompilable, SimulationError) as error:
+            found.examine(Loop(bd, params), T, points)
+    except (Undecided, NotCompilable, SimulationError) as error:
         found.unknown(str(error).rstrip("."))
     verdict = next(word for key, word in VERDICTS.items() if any(row.verdict == key for row in found.rows))
     notes = list(dict.fromkeys(found.notes))
@@ -104,4 +85,4 @@ def check(
         notes = [*theorem.notes, *filter(None, [DISAGREEMENTS.get((theorem.holds, verdict))]), *notes]
     title = "The loop's stability is unknown" if verdict == "unknown" else f"The linearised loop is {verdict}"
     path = np.array(found.times), np.array(found.growth)
-    return Check(title, (*rows, *found.rows), tuple(notes), verdict, theorem, *path)
+    return Check(title, (*rows, *found.limits, *found.rows), tuple(notes), verdict, theorem, *path)

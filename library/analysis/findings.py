@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from covey.analysis.agents import Agents
-from covey.analysis.broken import BrokenLoop
 from covey.analysis.gains import best_common_gain
-from covey.analysis.graphs import TooLarge, components, require_size
+from covey.analysis.graphs import components
 from covey.analysis.jacobian import Point
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
-from covey.analysis.operating import missing_input, require_invariance
+from covey.analysis.operating import excess_input, locate, missing_input, require_invariance
 from covey.analysis.points import during_run, exact_formation, spare_states, starting_point
+from covey.analysis.refusals import TooLarge, Undecided, require_size
 from covey.analysis.report import Condition, bound
 from covey.analysis.splitting import eigenvalues_of
 from covey.analysis.switching import Chain, GainLoop, radius_condition
-from covey.analysis.verdicts import AGREEMENT, Poles, deciding_poles, is_leaderless
+from covey.analysis.verdicts import Poles, deciding_poles, omissions
 from covey.errors import ModelError
 from covey.graph import Graph
 
@@ -28,6 +27,7 @@ EXACT_ALWAYS, EXACT_ONCE = 250, 1200  # the states of a group whose poles are fo
 LARGEST_GROUP, MOST_AGENTS, MOST_MOMENTS = 1500, 5000, 100  # beyond these a check would not be quick
 KINDS = 24  # how many agents, and how many eigenvalues, an estimate pairs
 EVIDENCE = "Poles at frozen times are evidence and no proof, and they speak of small errors only."
+SMALL_ERRORS = "A linearisation speaks of small errors only."
 
 
 def require_quick(graph: Graph) -> None:
@@ -48,10 +48,16 @@ def _along_path(loop: Loop, T: float, count: int) -> list[Point]:
     ]
 
 
+def _some(points: list[Point]) -> list[Point]:
+    """The leader at rest, and up to seven times from the first to the last, for a costly test."""
+    rest, *path = points
+    return [rest, *(path[i] for i in np.linspace(0, len(path) - 1, min(7, len(path))).astype(int))]
+
+
 def _estimate(point: Point) -> Poles:
     """The poles that the team would have if all its agents were like one of them."""
     agents = Agents(point, KINDS)
-    values = eigenvalues_of(agents.graph)[int(is_leaderless(point.loop)) :]
+    values = eigenvalues_of(agents.graph)[int(point.loop.is_leaderless) :]
     picks = np.r_[np.linspace(0, len(values) - 1, KINDS).astype(int), np.angle(values).argmax()]
     return Poles.of([agents.closed(values[picks])])
 
@@ -61,12 +67,12 @@ def _undecided(row: Condition) -> Condition:
 
 
 class Findings:
-    """The rows and notes of a check. `points` starts with the leader at rest, and then follows it."""
+    """The rows and notes of a check. Its points start with the leader at rest, and then follow it."""
 
     def __init__(self) -> None:
         self.rows: list[Condition] = []
+        self.limits: list[Condition] = []
         self.notes: list[str] = []
-        self.points: list[Point] = []
         self.growth: Sequence[float] = ()
         self.times: Sequence[float] = ()
 
@@ -74,24 +80,29 @@ class Findings:
         self.rows.append(Condition("stability of the loop", "stable", None, "unknown"))
         self.notes.append(f"Undecided: {reason}.")
 
-    def team(self, loop: Loop, T: float, count: int | None) -> None:
-        assert loop.graph
+    def examine(self, loop: Loop, T: float, count: int | None) -> None:
+        if not (loop.is_team and loop.graph):
+            self.rows.append(deciding_poles(Linear(locate(loop, None))).condition(" at the equilibrium"))
+            return
         is_markov = loop.mode is not None and loop.setting(loop.mode.path, "transition") is not None
         if loop.planned:
             self._planned(loop, testable=is_markov or loop.mode is None)
             return
-        self.points = [rest := exact_formation(starting_point(loop))]
+        points = [rest := exact_formation(starting_point(loop))]
         require_invariance(rest)
         if not (spare := spare_states(rest)):
-            self.points += _along_path(loop, T, count or (31 if loop.graph.size <= 100 else 7))
-        if is_markov:
-            self._markov(Chain(loop))
+            points += _along_path(loop, T, count or (31 if loop.graph.size <= 100 else 7))
+        if excess := max(map(excess_input, points)):
+            self.limits.append(bound("input that the formation needs past the limit", excess, "≤", 0))
+            raise Undecided("the actuator cannot keep the team in exact formation")
+        if is_markov or loop.arrivals:
+            self._mean_square(Chain(loop), _some(points))
         elif loop.mode:
-            self._given_modes(loop)
+            self._given_modes(loop, points)
         elif spare:
-            self._with_spare_states(spare)
+            self._with_spare_states(rest, spare)
         else:
-            self._fixed_graph(self.points)
+            self._fixed_graph(points)
         if size := missing_input(rest):
             learns = any(loop.nodes[path].component.adaptive for path in loop.part("controller"))
             outcome = "has to learn it" if learns else "gives it only at an error, which will remain"
@@ -99,10 +110,7 @@ class Findings:
         signs = [path for path, node in loop.nodes.items() if "layer" in node.component.arguments("observe")]
         if signs and not loop.learned("kappa"):
             self.notes.append(f"The sign in {signs[0]} has no slope, so the poles are those without it.")
-        self.notes += [AGREEMENT] * is_leaderless(loop)
-        self.notes.append(
-            EVIDENCE if len(self.points) > 1 else "A linearisation speaks of small errors only."
-        )
+        self.notes += [*omissions(loop), EVIDENCE if len(points) > 1 else SMALL_ERRORS]
 
     def _judge(self, points: list[Point], growth: list[float], row: Callable[[int, str], Condition]) -> None:
         """A row for the leader at rest, and one for the worst time along its path."""
@@ -116,9 +124,12 @@ class Findings:
         try:
             found = [deciding_poles(Linear(point), EXACT_ALWAYS) for point in points]
         except TooLarge:
-            self._estimated(points, mode)
-        else:
-            self._judge(points, [p.slowest.real for p in found], lambda i, at: found[i].condition(mode + at))
+            if (Linear(points[0]).owners >= 0).all():
+                self._estimated(points, mode)
+                return
+            points = _some(points)  # links with states of their own keep the agents from being taken apart
+            found = [deciding_poles(Linear(point), EXACT_ONCE) for point in points]
+        self._judge(points, [p.slowest.real for p in found], lambda i, at: found[i].condition(mode + at))
 
     def _estimated(self, points: list[Point], mode: str) -> None:
         found = [_estimate(point) for point in points]
@@ -131,27 +142,25 @@ class Findings:
             exact = deciding_poles(Linear(points[np.argmax(growth)]), EXACT_ONCE)
             self.rows.append(exact.condition(f"{mode}, exact at the worst estimate"))
 
-    def _with_spare_states(self, spare: int) -> None:
-        found = deciding_poles(Linear(self.points[0]), EXACT_ONCE).without_origin(spare)
-        self._judge(self.points, [found.slowest.real], lambda i, at: found.condition())
-        self.rows[-1] = _undecided(self.rows[-1])
+    def _with_spare_states(self, rest: Point, spare: int) -> None:
+        found = deciding_poles(Linear(rest), EXACT_ONCE).without_origin(spare)
+        self._judge([rest], [found.slowest.real], lambda i, at: _undecided(found.condition()))
         self.notes.append(
             "The formation leaves some states of the plant free, such as a heading. So only the start is "
             "looked at, and their poles at zero are left out."
         )
 
-    def _given_modes(self, loop: Loop) -> None:
+    def _given_modes(self, loop: Loop, points: list[Point]) -> None:
         assert loop.graph and loop.mode
         for mode in range(len(loop.graph.modes)):
             self._fixed_graph(
-                [p.fixing({loop.mode: np.array(float(mode))}) for p in self.points], f" in mode {mode}"
+                [p.fixing({loop.mode: np.array(float(mode))}) for p in points], f" in mode {mode}"
             )
         self.rows = [row._replace(required="", verdict="") for row in self.rows]
         self.times = self.growth = ()
         self.unknown("the modes follow a given order, and the poles of each do not decide the switched loop")
 
-    def _markov(self, chain: Chain) -> None:
-        points = [self.points[0], *self.points[1::5]]
+    def _mean_square(self, chain: Chain, points: list[Point]) -> None:
         radii = [chain.radius(point, MOST_MOMENTS) for point in points]
         growth = list(np.log(np.maximum(radii, 1e-300)) / (2 * chain.period))
         self._judge(points, growth, lambda i, at: radius_condition(radii[i], at))
@@ -170,26 +179,3 @@ class Findings:
             "the controller chooses its gain as it runs, so no test of fixed gains settles it"
             + ". The constant gain shows that there is a stable one to find" * bool(self.rows)
         )
-
-    def network(self, links: Mapping[str, Any]) -> None:
-        """What a network with these settings does to the loop, which so far had ideal links."""
-        self.notes.insert(0, "The poles are those with ideal links.")
-        delays = np.unique(0.0 if links["delay"] is None else links["delay"])
-        more = [
-            name for name in ("loss", "noise", "quantum", "threshold", "interval") if links[name] is not None
-        ]
-        more += ["unequal delays"] * (len(delays) > 1)
-        more += ["own='current'"] * (links["own"] == "current" and bool(delays.any()))
-        if (
-            delays.any()
-            and self.points
-            and self.points[0].loop.mode is None
-            and all(r.verdict == "holds" for r in self.rows)
-        ):
-            margin = min(BrokenLoop(p, "coupled").delay_margin for p in (self.points[0], *self.points[1::5]))
-            row = bound("delay of the links, s", float(delays.max()), "<", margin)
-            self.rows.append(row._replace(verdict="") if more else row)
-        elif delays.any():
-            more.append("delay")
-        if more:
-            self.unknown(f"no linear test here covers the network's {', '.join(more)}")

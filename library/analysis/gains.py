@@ -9,14 +9,17 @@ import numpy as np
 from scipy import linalg, optimize, sparse
 
 from covey.analysis.agents import plant_models
-from covey.analysis.graphs import LARGEST_DENSE, reach_condition
+from covey.analysis.agreement import Pieces, without_common_motion
+from covey.analysis.graphs import reach_condition
 from covey.analysis.loop import Loop
+from covey.analysis.moments import mean_square_radius
 from covey.analysis.points import exact_formation, starting_point
+from covey.analysis.refusals import LARGEST_DENSE
 from covey.analysis.report import Report, fact
 from covey.analysis.sampling import Matrices
 from covey.analysis.splitting import eigenvalues_of, split
-from covey.analysis.switching import GainLoop, mean_square_radius, radius_condition
-from covey.analysis.verdicts import Poles, is_leaderless
+from covey.analysis.switching import GainLoop, radius_condition
+from covey.analysis.verdicts import Poles
 from covey.errors import ModelError
 from covey.parameters import numbers
 
@@ -97,14 +100,15 @@ def cooperative_lqr(bd: Any, Q: Any = 1.0, R: Any = 1.0, *, params: Any = None) 
     assert loop.graph
     if len(loop.graph.modes) > 1:
         raise ModelError("cooperative_lqr is for one fixed graph; mean_square_gains is for a switching one")
-    plants, drifting = plant_models(exact_formation(starting_point(loop))), int(is_leaderless(loop))
-    K, weakest = _lqr(plants, Q, R), float(eigenvalues_of(loop.graph)[drifting:].real.min(initial=np.inf))
+    plants = plant_models(exact_formation(starting_point(loop)))
+    values = eigenvalues_of(loop.graph)[int(loop.is_leaderless) :].real
+    K, weakest = _lqr(plants, Q, R), float(values.min()) if len(values) else 1.0
     owners = np.repeat(np.arange(loop.graph.size), K.shape[1])
     for multiple in MULTIPLES:
         strength = multiple / weakest
-        stacks = split(_closed(plants, loop.graph.H, strength * K), owners, owners, loop.graph, LARGEST_DENSE)
-        skipped = drifting if stacks[0].eigenvalues is not None else 0
-        poles = Poles.of(plants._replace(A=stack.matrices[skipped:]) for stack in stacks)
+        team = _closed(plants, loop.graph.H, strength * K), owners, loop.graph, LARGEST_DENSE
+        pieces = without_common_motion(*team, [owners >= 0]) if loop.is_leaderless else Pieces(split(*team))
+        poles = Poles.of(plants._replace(A=s.matrices) for s in pieces.stacks).without_origin(pieces.drifting)
         if poles.verdict == "stable":
             rows = poles.condition(), fact("coupling strength", strength), fact("K", np.round(K, 6).tolist())
             return LqrDesign("Cooperative LQR", rows, (), K, strength)

@@ -8,23 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
-from scipy.sparse import linalg as sparse_linalg
 
-from covey.analysis.report import Report, bound, demand, fact, listed
-from covey.errors import ModelError
+from covey.analysis.extremes import Inverse, extreme_eigenvalue
+from covey.analysis.refusals import require_size
+from covey.analysis.report import Condition, Report, bound, demand, fact, listed
 from covey.graph import Graph, as_graph
-
-LARGEST_DENSE = 4000  # all eigenvalues of a larger matrix take minutes
-SMALL = 200  # up to here LAPACK beats iterating for one eigenvalue
-
-
-class TooLarge(ModelError):
-    """An analysis would need a dense matrix beyond the stated limit."""
-
-
-def require_size(size: int, what: str, limit: int = LARGEST_DENSE) -> None:
-    if size > limit:
-        raise TooLarge(f"{what} needs a dense matrix of {size:,} rows; the limit is {limit:,}")
 
 
 def components(pattern: Any) -> list[np.ndarray]:
@@ -44,11 +32,13 @@ def _spectrum(matrix: sparse.csr_array) -> np.ndarray:
             found.append(matrix.diagonal()[groups[:, 0]])
             continue
         for group in groups:
-            block = matrix[group][:, group].toarray()
-            if not np.triu(block, 2).any() and not np.tril(block, -2).any():
+            block = matrix[group][:, group]
+            if np.abs(np.subtract(*block.nonzero())).max() == 1:
                 # An unevenly weighted path is similar to a symmetric one, and far worse conditioned.
-                block = np.diag(block.diagonal()) - np.sqrt(block * block.T - np.diag(block.diagonal() ** 2))
-            found.append(linalg.eigvalsh(block) if (block == block.T).all() else linalg.eigvals(block))
+                beside = np.sqrt(block.diagonal(1) * block.diagonal(-1))
+                found.append(linalg.eigvalsh_tridiagonal(block.diagonal(), beside))
+            else:
+                found.append((linalg.eigvals if (block != block.T).nnz else linalg.eigvalsh)(block.toarray()))
     values = np.concatenate(found).astype(complex)
     values[np.abs(values) < 1e-13 * np.abs(values).max()] = 0
     return np.sort(values)
@@ -57,22 +47,6 @@ def _spectrum(matrix: sparse.csr_array) -> np.ndarray:
 def spectrum(graph: Any) -> np.ndarray:
     """The eigenvalues of H = L + diag(b), by rising real part. Without a leader they are the Laplacian's."""
     return _spectrum(as_graph(graph, "graph").H)
-
-
-def factorised(matrix: Any) -> Any:
-    """The LU factors of a definite matrix or an M-matrix. Neither needs pivots, which would fill them in."""
-    return sparse_linalg.splu(matrix.tocsc(), "MMD_AT_PLUS_A", 0.0, options={"SymmetricMode": True})
-
-
-def extreme_eigenvalue(symmetric: Any, least: bool, floor: float = 0.0) -> float:
-    """The least or greatest eigenvalue of a sparse symmetric matrix that has none below `floor`."""
-    if (size := symmetric.shape[0]) <= SMALL:
-        return float(linalg.eigvalsh(symmetric.toarray())[0 if least else -1])
-    reach = abs(symmetric).sum(axis=1).max()
-    beyond = floor - 1e-13 * reach if least else reach * (1 + 1e-9)
-    start, shifted = np.linspace(1, 2, size), factorised(symmetric - beyond * sparse.eye_array(size))
-    inverse = sparse_linalg.LinearOperator(symmetric.shape, shifted.solve, dtype=float)
-    return float(beyond + 1 / sparse_linalg.eigsh(inverse, 1, v0=start, tol=1e-10)[0][0])
 
 
 class Scaling(NamedTuple):
@@ -90,8 +64,7 @@ class Scaling(NamedTuple):
 
 def scaling(graph: Graph) -> Scaling:
     """P = diag(1/q) where that makes Π positive definite, and else diag(r/q) with r = H⁻ᵀ1."""
-    factors, ones = factorised(graph.H), np.ones(graph.size)
-    q, r = factors.solve(ones), factors.solve(ones, trans="T")
+    q, r = (Inverse(H)(np.ones(graph.size)) for H in (graph.H, graph.H.T))
 
     def least(P: np.ndarray) -> float:
         PH = sparse.diags_array(P) @ graph.H
@@ -121,7 +94,7 @@ class GraphFacts(Report):
     """The diagonal of a P that makes PH + HᵀP positive definite. None unless the leader reaches everyone."""
 
 
-def reach_condition(graph: Graph) -> Any:
+def reach_condition(graph: Graph) -> Condition:
     """What a team needs of its graph in order to agree."""
     if not graph.pinning.any():
         return demand("some agent reaches all others", len(graph.sources) == 1)

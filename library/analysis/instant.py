@@ -17,8 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.block import FunctionBlock
-from covey.component import Array, Port
+from covey.component import Array
 from covey.engine import cache
 from covey.engine.binding import as_arrays
 from covey.engine.driver import Settings
@@ -54,16 +53,6 @@ class Plan(NamedTuple):
     outer: tuple[str, ...]
     """Those that act on the loop from outside, on a time of their own."""
     sloped: tuple[str, ...]
-
-
-class IdealCoupling(FunctionBlock):
-    """coupled = H·error, in the place of a network that delays or loses messages."""
-
-    inputs = {"error": "each agent's error", "mode": Port("which graph is in force", default=0.0)}
-    outputs = {"coupled": "H·error"}
-
-    def observe(self, error: Array, mode: Array) -> Array:
-        return self.outer("graph").couple(error, mode)
 
 
 def _with_slope(value: Array, like: Array) -> Array:

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from covey.analysis.instant import SEEDS, TIME, Entry
 from covey.analysis.loop import Loop
-from covey.errors import ModelError
+from covey.analysis.refusals import Undecided
 from covey.graph import Graph
 
 Values = Mapping[Entry, np.ndarray]
@@ -113,7 +113,7 @@ def _agent_by_agent(point: Point, rows: Sequence[Entry], columns: Sequence[Entry
 def _through_graph(point: Point, rows: Sequence[Entry], columns: Sequence[Entry]) -> sparse.csr_array | None:
     """By the chain rule from each agent's own slopes. None unless they meet only in coupled = H·error."""
     loop, indices = point.loop, point.loop.instant.indices
-    coupled, error = loop.signal("coupled"), loop.signal("error")
+    coupled, error = loop.signal("coupled"), loop.sent
     if not (point.graph and coupled and error) or loop.shape(coupled) != loop.shape(error):
         return None
     stand_ins, wider = [error if e == coupled else e for e in rows], list(dict.fromkeys([*columns, coupled]))
@@ -157,5 +157,5 @@ def jacobian(
         entry = next(
             e for e in rows if loop.instant.slices[e].start <= down[row] < loop.instant.slices[e].stop
         )
-        raise ModelError(f"{loop.nodes[entry.path].title}: {entry.name} has no finite slope at this point")
+        raise Undecided(f"{loop.nodes[entry.path].title}: {entry.name} has no finite slope at this point")
     return matrix

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.graphs import LARGEST_DENSE
 from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point, jacobian
-from covey.analysis.sampling import Matrices, Role, realise
+from covey.analysis.refusals import LARGEST_DENSE
+from covey.analysis.sampling import Matrices, Role, is_lasting, realise
 from covey.analysis.splitting import Stack, split
 from covey.errors import ModelError
 
@@ -51,6 +51,7 @@ class Linear:
         self.variables = [*self.states, *dict.fromkeys([*self._held(always=bool(sampled)), *sampled])]
         self.point = self._base.cut(self.variables[len(self.states) :])
         self.roles = [_role(point, entry) for entry in self.variables]
+        self.lasting = [e for e, role in zip(self.variables, self.roles, strict=True) if is_lasting(role)]
         sizes = [len(self.loop.instant.indices([entry])) for entry in self.variables]
         self.index = np.repeat(np.arange(len(sizes)), sizes)
         self.row_owners = self.loop.owners([*self.variables, *outputs])
@@ -100,7 +101,8 @@ class Linear:
         return sparse.csr_array(matrix * kept[:, None] + echo)
 
     def stacks(self, limit: int = LARGEST_DENSE) -> list[Stack]:
-        return split(self.slopes, self.row_owners, self.owners, self.point.graph, limit)
+        """Of a model whose outputs are its inputs, if it has any."""
+        return split(self.slopes, self.owners, self.point.graph, limit)
 
     def realised(self, stack: Stack, dt: float = 0.0, roles: Sequence[Role] | None = None) -> Matrices:
         index = self.index[stack.rows[stack.rows < len(self.index)]]

@@ -9,13 +9,12 @@ import control
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.graphs import require_size
 from covey.analysis.instant import Entry
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop, as_names
 from covey.analysis.operating import OperatingPoint, described, locate
 from covey.analysis.points import dotted
-from covey.analysis.sampling import is_lasting
+from covey.analysis.refusals import require_size
 from covey.analysis.splitting import split
 from covey.errors import ModelError
 from covey.graph import Graph
@@ -36,9 +35,7 @@ class Linearization(control.StateSpace):
         if self.graph is None or not 0 < len(self.A) == len(self.owners):
             return super().poles()
         at = np.divmod(np.flatnonzero(self.A != 0), len(self.A))  # many times faster than SciPy's scan
-        stacks = split(
-            sparse.csr_array((self.A[at], at), self.A.shape), self.owners, self.owners, self.graph, LARGEST
-        )
+        stacks = split(sparse.csr_array((self.A[at], at), self.A.shape), self.owners, self.graph, LARGEST)
         return np.concatenate([np.linalg.eigvals(stack.matrices).ravel() for stack in stacks]).astype(complex)
 
 
@@ -56,11 +53,9 @@ def state_space(linear: Linear, inputs: Sequence[str], outputs: Sequence[str]) -
     require_size(
         max(linear.slopes.shape), "a python-control model of this diagram, unlike poles(bd),", LARGEST
     )
-    *matrices, dt = linear.whole()
-    states = [entry for entry, role in zip(linear.variables, linear.roles, strict=True) if is_lasting(role)]
+    states = linear.lasting
     system = Linearization(
-        *(matrix.toarray() if sparse.issparse(matrix) else matrix for matrix in matrices),
-        dt,
+        *linear.whole().dense(),
         states=_labels(loop, [dotted(e) + "_held" * (e.kind == "signal") for e in states], states),
         inputs=_labels(loop, inputs, linear.inputs),
         outputs=_labels(loop, outputs, linear.outputs),

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from covey.analysis.instant import Entry, Instant, Plan
-from covey.engine.binding import Binder
+from covey.analysis.transport import Transport
 from covey.engine.netlist import Netlist, Node, Signal
 from covey.errors import ModelError, unknown
 from covey.labels import aligned
@@ -18,10 +18,6 @@ from covey.parameters import numbers, parameter
 from covey.simulation import run_settings, snapshot
 
 BRIEFLY = 1e-9  # the duration that a diagram is validated for
-
-
-class NotTimeInvariant(ModelError):
-    """The diagram has no one linear model that holds at all times."""
 
 
 def as_names(names: str | Iterable[str]) -> list[str]:
@@ -56,6 +52,9 @@ class Loop:
         self.nodes, self.graph = self.netlist.nodes, self.netlist.graph
         self.is_team = bool(self.graph and self.part("plant") and self.part("controller"))
         self.is_team &= {"error", "controller.u"} <= self.netlist.signals.keys()
+        self.is_leaderless = bool(self.is_team and self.graph and not self.graph.pinning.any())
+        inner = [*self.part("plant"), *self.part("controller")] if self.is_team else list(self.nodes)
+        self.transport = Transport(self.netlist, inner)
         self.included = {path for name in as_names(include) for path in self.known(name)}
         self._hold, self._slopes = hold or {}, self._read_slopes(slopes or {})
 
@@ -79,8 +78,7 @@ class Loop:
         return dict.fromkeys(quantisers, 1.0) | dict(slopes)
 
     def setting(self, path: str, name: str) -> Any:
-        """The value of a block's parameter, or None if it has no such one."""
-        return Binder(self.netlist, self.netlist.values).bind(self.nodes[path]).settings.get(name)
+        return self.transport.setting(self.nodes[path], name)
 
     def require_team(self, what: str) -> None:
         if not self.is_team:
@@ -93,6 +91,8 @@ class Loop:
         source = self.netlist.find(name)
         if not isinstance(source, tuple):
             raise ModelError(f"{name} is an input that nothing is connected to; wire a source to it")
+        if source[0] not in self.nodes:
+            raise ModelError(f"{name} lies inside a delay or a network, which an analysis replaces")
         if (entry := self.entry_at(source)).kind == "state" and not state:
             raise ModelError(f"{name} is a state, but a signal is needed here")
         return entry
@@ -109,6 +109,10 @@ class Loop:
         shape = self.instant.start[entry].shape
         if given.squeeze().shape == tuple(size for size in shape if size != 1):
             return given.reshape(shape)
+        if given.shape == shape[1:] == shape[:1]:
+            raise ModelError(
+                f"{name}: with as many agents as columns a vector is ambiguous; give shape {shape}"
+            )
         if given.shape not in ((), shape[1:]):
             raise ModelError(f"{name}: expected one number or shape {shape}, got shape {given.shape}")
         return np.broadcast_to(given, shape)
@@ -129,6 +133,18 @@ class Loop:
             if node.component.states or node.component.arguments("observe"):
                 return mode
         return None
+
+    @cached_property
+    def arrivals(self) -> Entry | None:
+        """Each link's chance to deliver a message, if any are lost."""
+        return Entry("signal", *source) if (source := self.transport.arrivals) else None
+
+    @cached_property
+    def sent(self) -> Entry | None:
+        """What H multiplies to give `coupled`: the error, as it leaves any delay."""
+        coupled = self.signal("coupled")
+        source = self.nodes[coupled.path].sources.get("error") if coupled else None
+        return self.entry_at(source) if isinstance(source, tuple) else self.signal("error")
 
     @cached_property
     def planned(self) -> Entry | None:
@@ -173,12 +189,6 @@ class Loop:
     @cached_property
     def instant(self) -> Instant:
         order = [node.path for node in self.netlist.order]
-        for node in (node for node in self.netlist.order if node.path not in self.outer):
-            if node.clock and node.component.states and "delay" in node.component.declared:
-                raise NotTimeInvariant(
-                    f"{node.title} is a delay, so the diagram has no time-invariant linearisation with "
-                    "finitely many states. Take margins(bd).delay_margin of the diagram without it"
-                )
         if self.planned:
             kept = self.upstream(set(order) - set(self.part("controller")))
             order = [path for path in order if path in kept]

@@ -5,14 +5,13 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point
-from covey.analysis.loop import BRIEFLY, Loop, NotTimeInvariant, as_names
+from covey.analysis.loop import BRIEFLY, Loop, as_names
 from covey.analysis.points import (
     dotted,
     during_run,
@@ -22,6 +21,7 @@ from covey.analysis.points import (
     tolerance,
     trimmed,
 )
+from covey.analysis.refusals import NotTimeInvariant
 from covey.analysis.report import Report, bound, fact
 from covey.component import EQUATIONS, seconds
 from covey.errors import ModelError, unknown
@@ -84,6 +84,13 @@ def missing_input(point: Point) -> float:
     return size if size > 100 * tolerance(point) else 0.0
 
 
+def excess_input(point: Point) -> float:
+    """How far the input that exact formation needs lies beyond the actuator's limit."""
+    shortfall = point.loop.signal("shortfall")
+    size = largest({shortfall: point.result[shortfall]})[1] if shortfall else 0.0
+    return size if size > 100 * tolerance(point) else 0.0
+
+
 def require_invariance(point: Point) -> None:
     """Refuse a loop whose slopes change with time. Steps, and what acts on a team, stay as they are."""
     loop = point.loop
@@ -116,7 +123,11 @@ def require_invariance(point: Point) -> None:
 
 
 def require_choices(loop: Loop, *free: Entry | None) -> None:
-    """Refuse a loop whose mode or planned gain is neither held nor among the `free` signals."""
+    """Refuse a loop whose mode, planned gain or losses are neither held nor among the `free` signals."""
+    if loop.arrivals and loop.arrivals not in free:
+        raise NotTimeInvariant(
+            "the diagram has no time-invariant linearisation: its links act at random. Take mean_square(bd)"
+        )
     for entry, name, value in ((loop.mode, "mode", "0"), (loop.planned, "K", "gain")):
         if entry and entry not in (*loop.hold, *free):
             raise NotTimeInvariant(
@@ -133,11 +144,12 @@ def _given_point(start: Point, at: Any) -> Point:
     if isinstance(at, Mapping):
         require_choices(loop)
         return _with_states(start, at)
-    if not isinstance(at, Real) or not 0 <= float(at) < np.inf:
+    if np.size(at) != 1 or np.asarray(at).dtype.kind not in "iuf" or not 0 <= np.asarray(at).item() < np.inf:
         raise ModelError(
             f"at: expected a time from 0 on, a point from trim or a dict of states, got {at!r:.60}"
         )
-    if at == 0:
+    require_choices(loop, loop.mode, loop.planned)
+    if not np.any(at):
         return during_run(loop, BRIEFLY, 2)[0] if loop.mode or loop.planned else start
     return during_run(loop, seconds(at, "at"), 2)[1]
 
@@ -150,7 +162,9 @@ def locate(loop: Loop, at: Any) -> Point:
             exact_formation(starting_point(loop)) if loop.is_team else trimmed(starting_point(loop), {}, ())
         )
         require_invariance(point)
-        if size := missing_input(point):
+        if loop.is_team and (size := excess_input(point)):
+            _warn(f"exact formation is no equilibrium: the residual is an input of {size:.3g} past the limit")
+        elif size := missing_input(point):
             _warn(
                 f"exact formation is no equilibrium: the residual is an input of {size:.3g} that the "
                 "controller does not give. It is taken as added to u; at=trim(bd) is where the loop rests"

@@ -10,15 +10,16 @@ import numpy as np
 from scipy import optimize, sparse
 from scipy.sparse import linalg as sparse_linalg
 
-from covey.analysis.broken import frequencies, on_axis
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
 from covey.analysis.report import Condition, Report, fact
+from covey.analysis.response import frequencies, on_axis, resonances
 from covey.analysis.verdicts import deciding_poles
 from covey.errors import ModelError
 
 RESOLVED = 1e-7  # a gap that moves less than this, relative to the vehicles, is rounding
+RESONANCES = 20  # how many are looked at closely
 SLACK = 1e-6  # every ratio tends to 1 at zero frequency, so 1 itself passes
 
 
@@ -44,9 +45,9 @@ def string_stability(bd: Any, axis: int = 0, *, at: Any = None, **options: Any) 
     loop.require_team("string_stability")
     u, error = loop.entry("controller.u"), loop.entry("error")
     (agents, axes), width = loop.shape(u), loop.shape(error)[1]
-    if agents < 3 or axis not in range(axes):
+    if agents < 3 or not isinstance(axis, int | np.integer) or axis not in range(axes):
         raise ModelError(
-            f"expected at least 3 agents and an axis below {axes}, got {agents} agents and axis {axis!r}"
+            f"expected at least 3 agents and a whole axis below {axes}, got {agents} agents and axis {axis!r}"
         )
     point = locate(loop, at)
     poles = deciding_poles(Linear(point))
@@ -65,9 +66,8 @@ def string_stability(bd: Any, axis: int = 0, *, at: Any = None, **options: Any) 
         resolved = np.abs(gaps) > RESOLVED * np.abs(moved).max()
         return np.divide(gaps[1:], gaps[:-1], out=np.zeros_like(gaps[1:]), where=resolved[1:] & resolved[:-1])
 
-    grid = frequencies(poles)
-    ringing = np.unique(np.abs(poles.s.imag))
-    omega = np.union1d(grid, ringing[(ringing > grid[0]) & (ringing < grid[-1])][:50])
+    grid, ringing = frequencies(poles), resonances(poles.s, RESONANCES)
+    omega = np.union1d(grid, ringing[ringing < grid[-1]])
     swept = np.array([ratios(w) for w in omega])
     best = int(np.abs(swept).max(axis=1).argmax())
     near = omega[max(best - 1, 0)], omega[min(best + 1, len(omega) - 1)]

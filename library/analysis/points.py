@@ -12,8 +12,9 @@ from scipy import sparse
 
 from covey.analysis.instant import TIME, Entry
 from covey.analysis.jacobian import Point, flat, jacobian
-from covey.analysis.loop import Loop, within
+from covey.analysis.loop import Loop
 from covey.analysis.newton import rate_slopes, solve
+from covey.analysis.refusals import TrimFailed
 from covey.engine.binding import validate
 from covey.engine.compiled import Runner
 from covey.engine.program import Program
@@ -22,10 +23,6 @@ from covey.errors import ModelError, SimulationError
 from covey.simulation import run_settings
 
 AT_REST = 1e-7  # a rate this small, relative to the largest state, counts as zero
-
-
-class TrimFailed(ModelError):
-    """The search for an equilibrium ended somewhere else."""
 
 
 def starting_point(loop: Loop) -> Point:
@@ -48,7 +45,8 @@ def exact_formation(start: Point, moving: bool = False) -> Point:
     """
     loop, plant = start.loop, start.loop.plant_states()
     error, u = loop.entry("error"), loop.entry("controller.u")
-    quiet = [e for e in loop.instant.shapes if e.kind == "signal" and within(e.path, "disturbance")]
+    sources = {*loop.part("disturbance"), *loop.part("coupling.noises")}
+    quiet = [e for e in loop.instant.shapes if e.kind == "signal" and e.path in sources]
     fixed = {entry: np.zeros(loop.shape(entry)) for entry in (*quiet, *loop.learned("estimate"))}
     fixed |= start.fixed
     point = solve(
@@ -94,7 +92,11 @@ def _kept_in_place(point: Point, moving: bool) -> Point:
 
 def spare_states(point: Point) -> int:
     """How many of the states that the errors depend on stay free at exact formation, as a heading does."""
-    sight = jacobian(point, [point.loop.entry("error")], point.loop.plant_states(), coupled=False)
+    error, plant = point.loop.entry("error"), point.loop.plant_states()
+    elsewhere = replace(point, states={**point.states, **{e: point.states[e] + 0.1 for e in plant}})
+    sight, other = (jacobian(p, [error], plant, coupled=False) for p in (point, elsewhere))
+    if not (sight != other).nnz:  # a linear output mixes states, but leaves none free
+        return 0
     return max(0, len(np.unique(sight.indices)) - sight.shape[0])
 
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import linalg, sparse
-from scipy.sparse import linalg as sparse_linalg
+from scipy import sparse
 
-from covey.analysis.graphs import SMALL, extreme_eigenvalue, factorised, reach_condition, scaling
+from covey.analysis.extremes import singular_range
+from covey.analysis.graphs import reach_condition, scaling
 from covey.analysis.report import Report, bound, demand
 from covey.errors import ModelError
 from covey.graph import as_graph
@@ -38,17 +38,6 @@ class RiseConditions(Report):
     """Whether the paper's P = diag(1/q) makes Π positive definite."""
 
 
-def _singular_range(matrix: Any) -> tuple[float, float]:
-    size = matrix.shape[0]
-    if size <= SMALL:
-        values = linalg.svdvals(matrix.toarray())
-        return float(values[-1]), float(values[0])
-    factors = factorised(matrix)  # forming the square first would lose the small one
-    inverse = sparse_linalg.LinearOperator(matrix.shape, lambda x: factors.solve(factors.solve(x, "T")))
-    largest_inverse = sparse_linalg.eigsh(inverse, 1, v0=np.ones(size), tol=1e-12)[0][0]
-    return float(largest_inverse**-0.5), extreme_eigenvalue(matrix.T @ matrix, False) ** 0.5
-
-
 def rise_conditions(graph: Any, k1: Any, k2: Any, k3: Any, k4: Any) -> RiseConditions:
     """k1 > 1/2, k2 > (1 + σ̄)/σ̲, k3 > k2/(2σ̲) and k4 > σ̄/2, with σ the singular values of PH (56, 58).
 
@@ -66,7 +55,7 @@ def rise_conditions(graph: Any, k1: Any, k2: Any, k3: Any, k4: Any) -> RiseCondi
     if graph.unreached:
         return RiseConditions(title, (reach,), ())
     found = scaling(graph)
-    low, high = _singular_range(sparse.diags_array(found.P) @ graph.H)
+    low, high = singular_range(sparse.diags_array(found.P) @ graph.H)
     limits = K1_MIN, (1 + high) / low, float(gains["k2"].max()) / (2 * low), high / 2
     rows = [reach, bound("least eigenvalue of PH + HᵀP", found.least, ">", 0)]
     rows += [bound(k, float(gains[k].min()), ">", limit) for k, limit in zip(GAINS, limits, strict=True)]

@@ -4,21 +4,70 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from covey.analysis.broken import BrokenLoop, Piece, first_loss
+from covey.analysis.agreement import disagreement
+from covey.analysis.jacobian import Point, flat
 from covey.analysis.linear import Linear
-from covey.analysis.loop import Loop, within
+from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
+from covey.analysis.refusals import NotTimeInvariant, require_size
 from covey.analysis.report import Report, fact
-from covey.analysis.sampling import Role
-from covey.analysis.verdicts import AGREEMENT, Poles, deciding_poles, disagreement, is_leaderless
-from covey.component import Clock
+from covey.analysis.response import FAR, Response, closed
+from covey.analysis.sampling import Matrices
+from covey.analysis.verdicts import Poles, deciding_poles, first_loss, omissions
 from covey.errors import ModelError
 
-FAR = 1e6  # a gain margin beyond this factor counts as unlimited
+LARGEST = 1000  # rows of a piece whose response is swept
+
+
+def _flat_index(channel: Any, shape: tuple[int, ...], wire: str) -> int:
+    index = tuple(np.ravel(channel))
+    try:
+        return int(np.arange(math.prod(shape)).reshape(shape if len(index) > 1 else -1)[index])
+    except (IndexError, TypeError):
+        raise ModelError(
+            f"channel: expected one index into {wire}, of shape {shape}, got {channel!r}"
+        ) from None
+
+
+class BrokenLoop:
+    """A loop cut at a wire, or at one `channel` of it, as `pieces` that are as small as it allows."""
+
+    def __init__(self, point: Point, wire: str, channel: Any = None) -> None:
+        loop, entry = point.loop, point.loop.entry(wire)
+        if entry in point.fixed or entry.path not in loop.upstream(loop.nodes[entry.path].upstream()):
+            raise ModelError(f"{wire} lies on no loop, so it has no margins")
+        self.linear = Linear(point, [entry], [entry], broken=True)
+        self.channel = None if channel is None else _flat_index(channel, loop.shape(entry), wire)
+        self.intact = intact = deciding_poles(Linear(point))
+        if self.channel is None:
+            stacks = disagreement(self.linear, LARGEST).stacks
+            self.pieces = [self.linear.realised(stack, intact.dt) for stack in stacks]
+        else:
+            require_size(len(self.linear.index), "breaking one channel of this loop", LARGEST)
+            self.pieces = [Matrices._make([*(matrix[None] for matrix in self.whole[:4]), self.whole.dt])]
+        if intact.dt and not loop.is_leaderless:
+            mine, theirs = ([(poles.values**n).sum() for n in (1, 2, 3)] for poles in (self.poles(), intact))
+            if self.poles().dt != intact.dt or not np.allclose(mine, theirs, rtol=1e-9):
+                raise NotTimeInvariant(
+                    f"broken at {wire} the loop has no time-invariant linearisation, as that signal changes "
+                    f"within the period of {intact.dt:g} s. Break it at the slowest sampled signal"
+                )
+
+    def poles(self, gain: float = 1.0) -> Poles:
+        return Poles.of(closed(piece, gain) for piece in self.pieces)
+
+    @cached_property
+    def whole(self) -> Matrices:
+        A, B, C, D, dt = self.linear.whole(self.intact.dt).dense()
+        if self.channel is None:
+            return Matrices(A, B, C, D, dt)
+        one = np.arange(len(C)) == self.channel
+        return Matrices(A + B[:, ~one] @ C[~one], B[:, one], C[one], np.zeros((1, 1)), dt)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -53,12 +102,12 @@ class Margins(Report):
     @property
     def sensitivity(self) -> Any:
         """S = (I + L)⁻¹"""
-        return self._system(Piece(self.broken.whole).closed().A, 1, 1)
+        return self._system(closed(self.broken.whole).A, 1, 1)
 
     @property
     def complementary_sensitivity(self) -> Any:
         """T = I − S"""
-        return self._system(Piece(self.broken.whole).closed().A, -1, 0)
+        return self._system(closed(self.broken.whole).A, -1, 0)
 
 
 def margins(
@@ -78,64 +127,26 @@ def margins(
         loop.require_team("margins without a wire")
     broken = BrokenLoop(locate(loop, at), wire := wire or "controller.u", channel)
     title = f"Margins at {wire}" + ("" if channel is None else f", entry {channel}")
-    stable, notes = broken.closed.condition(), (AGREEMENT,) * is_leaderless(loop)
-    if broken.closed.verdict != "stable":
-        return Margins(
-            title, (stable,), (f"The loop is {broken.closed.verdict}, so it has no margins.",), broken
-        )
+    stable, verdict = broken.intact.condition(), broken.intact.verdict
+    if verdict != "stable":
+        return Margins(title, (stable,), (f"The loop is {verdict}, so it has no margins.",), broken)
     if broken.poles().verdict != "stable":
-        raise ModelError("a team without a leader has margins only for identical agents and the whole wire")
-    omega, lag = broken.crossovers
-    turn = np.degrees(np.minimum(lag, 2 * np.pi - lag))
-    phase, crossover = (float(turn.min()), float(omega[turn.argmin()])) if len(turn) else (math.inf, math.nan)
-    upper, lower = first_loss(broken.poles, 1, FAR) or math.inf, first_loss(broken.poles, 1, 1 / FAR) or 0.0
-    disk = 1 / max(piece.disk_peak() for piece in broken.pieces)
+        raise ModelError(
+            f"a team without a leader has no margins at this entry or wire, as its common motion passes "
+            f"through {wire}. Break the whole of coupled"
+        )
+    responses = [Response(piece) for piece in broken.pieces if piece.A.size]
+    omega, lag = np.hstack([[[math.nan], [math.inf]], *(response.crossovers() for response in responses)])
+    turn = np.degrees(np.minimum(lag, np.abs(2 * np.pi - lag)))  # the first stands for no crossover
+    gains = np.sort(flat(response.critical_gains() for response in responses))
+    between = (gains[1:] + gains[:-1]) / 2
     found = {
-        "gain margin, upwards": upper,
-        "gain margin, downwards": lower,
-        "phase margin, degrees": phase,
-        "its frequency, rad/s": crossover,
-        "delay margin, s": broken.delay_margin,
-        "disk margin": disk,
+        "gain margin, upwards": first_loss(broken.poles, 1, FAR, between) or math.inf,
+        "gain margin, downwards": first_loss(broken.poles, 1, 1 / FAR, between) or 0,
+        "phase margin, degrees": turn.min(),
+        "its frequency, rad/s": omega[turn.argmin()],
+        "delay margin, s": (lag / omega)[1:].min(initial=math.inf),
+        "disk margin": 1 / max((response.disk_peak() for response in responses), default=0.5),
     }
-    return Margins(title, (stable, *map(fact, found, found.values())), notes, broken, *found.values())
-
-
-def longest_period(bd: Any, block: str = "controller", *, at: Any = None, **options: Any) -> float:
-    """The sample period of `block` from which on the loop is unstable, in seconds.
-
-    As with `clock=`, the block's outputs are held and its states advance by forward Euler. Whatever is
-    sampled already takes the same period. The result is 0 if even a short period is not stable.
-    """
-    loop = Loop(bd, **options)
-    inside, point = loop.known(block), locate(loop, at)
-    read = {s for node in loop.nodes.values() if node.path not in inside for s in node.sources.values()}
-    outputs = [e for e in loop.instant.shapes if e.kind == "signal" and e.path in inside and e[1:] in read]
-    linear = Linear(point, sampled=[entry for entry in outputs if entry not in point.fixed])
-    for entry, role in zip(linear.variables, linear.roles, strict=True):
-        if role.kind in ("step", "stock"):
-            raise ModelError(
-                f"{loop.nodes[entry.path].title} has an update that is written for its own period"
-            )
-    if len({role.clock for role in linear.roles} - {None}) > 1:
-        raise ModelError("longest_period needs a loop with at most one clock")
-    pairs = zip(linear.variables, linear.roles, strict=True)
-    kinds = ["euler" if role.kind == "flows" and within(e.path, block) else role.kind for e, role in pairs]
-    before = np.array([role.clock.period if role.clock else 0.0 for role in linear.roles])
-    stacks = disagreement(linear)
-
-    def poles(period: float) -> Poles:
-        roles = [Role(kind, None if kind == "flows" else Clock(period)) for kind in kinds]
-        models = []
-        for stack in stacks:
-            index, same = linear.index[stack.rows], np.eye(len(stack.rows))
-            old, stepped = before[index, None], (np.array(kinds) == "euler")[index, None]
-            rates = (stack.matrices - same * (old > 0)) / np.where(old > 0, old, 1)
-            matrices = np.where(stepped, same + period * rates, stack.matrices)
-            models.append(linear.realised(stack._replace(matrices=matrices), roles=roles))
-        return Poles.of(models)
-
-    shortest = 0.01 / (deciding_poles(Linear(point)).scale or 1.0)
-    if poles(shortest).verdict != "stable":
-        return 0.0
-    return first_loss(poles, shortest, shortest * FAR * 1e3) or math.inf
+    values = list(map(float, found.values()))
+    return Margins(title, (stable, *map(fact, found, values)), omissions(loop), broken, *values)

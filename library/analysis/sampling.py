@@ -10,8 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg, sparse
 
-from covey.analysis.graphs import require_size
-from covey.analysis.loop import NotTimeInvariant
+from covey.analysis.refusals import NotTimeInvariant, require_size
 from covey.component import Clock
 
 MOST_TICKS = 2000  # in one common period
@@ -36,6 +35,9 @@ class Matrices(NamedTuple):
     C: Any
     D: Any
     dt: float
+
+    def dense(self) -> Matrices:
+        return Matrices._make([*(m.toarray() if sparse.issparse(m) else m for m in self[:4]), self.dt])
 
 
 def _exact(seconds: float) -> Fraction:

@@ -8,31 +8,26 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.graphs import components, require_size, spectrum
+from covey.analysis.graphs import components, spectrum
+from covey.analysis.refusals import require_size
 from covey.graph import Graph
 
 ALIKE = 1e-12  # agents whose slopes differ by less than this, relative to their size, are identical
 
 
 class Stack(NamedTuple):
-    """Matrices of one shape, and the rows and columns of the whole that the first of them stands for."""
+    """Matrices of one shape, and the rows of the whole that the first of them stands for."""
 
     matrices: np.ndarray
     rows: np.ndarray
-    columns: np.ndarray
-    eigenvalues: np.ndarray | None = None
-    """Of H, one for each matrix, if the split is by them."""
+    is_modal: bool = False
+    """There is one matrix for each eigenvalue of H, in their order."""
 
 
 @lru_cache(maxsize=8)
 def eigenvalues_of(graph: Graph) -> np.ndarray:
     values = spectrum(graph)
     return values if values.imag.any() else values.real
-
-
-@lru_cache(maxsize=8)
-def _coupling(graph: Graph) -> sparse.coo_array:
-    return graph.H.tocoo()
 
 
 def by_agent(owners: np.ndarray, agents: int) -> np.ndarray:
@@ -57,45 +52,52 @@ def blocks(matrix: Any, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return found
 
 
-def _by_eigenvalue(matrix: Any, rows: np.ndarray, columns: np.ndarray, graph: Graph) -> Stack | None:
+def distinct(stack: np.ndarray, most: int | None = None) -> np.ndarray:
+    """The different matrices of a stack, or `most` of them, evenly from the smallest to the largest."""
+    sizes = np.abs(stack).max(axis=0, initial=0)
+    scaled = np.round(stack / np.where(sizes > 1e-13 * sizes.max(), sizes, np.inf), 11) + 0.0
+    found = stack[np.sort(np.unique(scaled.reshape(len(stack), -1), axis=0, return_index=True)[1])]
+    if most is None or len(found) <= most:
+        return found
+    order = np.argsort(np.linalg.norm(found.reshape(len(found), -1), axis=1))
+    return found[order[np.linspace(0, len(found) - 1, most).astype(int)]]
+
+
+def _by_eigenvalue(matrix: Any, rows: np.ndarray, graph: Graph) -> Stack | None:
     """own + λ·shared for each eigenvalue of H, if the matrix is I ⊗ own + H ⊗ shared."""
-    H, entries = _coupling(graph), matrix.tocoo()
+    H, entries = graph.H.tocoo(), matrix.tocoo()
     if not (H.data < 0).any():
         return None
     i, j = H.row[H.data.argmin()], H.col[H.data.argmin()]
-    shared = blocks(entries, rows[[i]], columns[[j]])[0] / H.data.min()
+    shared = blocks(entries, rows[[i]], rows[[j]])[0] / H.data.min()
     coupled = H.diagonal()[i] * shared
-    own = blocks(entries, rows[[i]], columns[[i]])[0] - coupled
+    own = blocks(entries, rows[[i]], rows[[i]])[0] - coupled
     own[np.abs(own) <= ALIKE * np.abs(coupled)] = 0  # what is left of a cancellation
     probe = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-    expected = probe[columns] @ own.T + H @ probe[columns] @ shared.T
+    expected = probe[rows] @ own.T + H @ probe[rows] @ shared.T
     if (np.abs((matrix @ probe)[rows] - expected) > ALIKE * (abs(matrix) @ probe)[rows]).any():
         return None
-    values = eigenvalues_of(graph)
-    return Stack(own + values[:, None, None] * shared, rows[0], columns[0], values)
+    return Stack(own + eigenvalues_of(graph)[:, None, None] * shared, rows[0], True)
 
 
-def agent_groups(matrix: Any, row_owners: np.ndarray, owners: np.ndarray, agents: int) -> list[np.ndarray]:
-    """The groups of agents that all act on each other."""
-    i, j = matrix.nonzero()
-    return components(sparse.csr_array((np.ones(len(i)), (row_owners[i], owners[j])), shape=(agents, agents)))
+def split(matrix: Any, owners: np.ndarray, graph: Graph | None, limit: int, first: int = -1) -> list[Stack]:
+    """By the graph's eigenvalues where the agents are identical, and else by groups that act on each other.
 
-
-def split(
-    matrix: Any, row_owners: np.ndarray, owners: np.ndarray, graph: Graph | None, limit: int
-) -> list[Stack]:
-    """By the graph's eigenvalues where the agents are identical, and else by groups of agents."""
-    if graph is None or not matrix.nnz or (row_owners < 0).any() or (owners < 0).any():
-        require_size(max(matrix.shape), "this loop", limit)
-        return [Stack(matrix.toarray()[None], np.arange(len(row_owners)), np.arange(len(owners)))]
-    rows, columns = by_agent(row_owners, graph.size), by_agent(owners, graph.size)
-    if modal := _by_eigenvalue(matrix, rows, columns, graph):
+    The group of the agent `first` comes first, in a stack of its own.
+    """
+    if graph is None or not matrix.nnz or (owners < 0).any():
+        require_size(len(owners), "this loop", limit)
+        return [Stack(matrix.toarray()[None], np.arange(len(owners)))]
+    places = by_agent(owners, graph.size)
+    if modal := _by_eigenvalue(matrix, places, graph):
         return [modal]
+    i, j = matrix.nonzero()
+    sizes = components(sparse.csr_array((np.ones(len(i)), (owners[i], owners[j])), shape=(graph.size,) * 2))
     stacks = []
-    for groups in agent_groups(matrix, row_owners, owners, graph.size):
-        down, across = (np.sort(indices[groups].reshape(len(groups), -1)) for indices in (rows, columns))
-        require_size(
-            across.shape[1], f"a group of {groups.shape[1]:,} unlike agents that all hear each other", limit
-        )
-        stacks.append(Stack(blocks(matrix, down, across), down[0], across[0]))
+    for groups in (g[(g == first).any(axis=1) == leads] for leads in (True, False) for g in sizes):
+        if len(groups):
+            rows = np.sort(places[groups].reshape(len(groups), -1))
+            what = f"a group of {groups.shape[1]:,} unlike agents that all hear each other"
+            require_size(rows.shape[1], what, limit)
+            stacks.append(Stack(blocks(matrix, rows, rows), rows[0]))
     return stacks

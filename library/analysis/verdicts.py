@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+import itertools
+import math
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import optimize
 
-from covey.analysis.graphs import LARGEST_DENSE
+from covey.analysis.agreement import disagreement
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
+from covey.analysis.refusals import LARGEST_DENSE, Undecided
 from covey.analysis.report import Condition, Report, fact
 from covey.analysis.sampling import Matrices
+from covey.analysis.stand_ins import REACH
 from covey.errors import ModelError
 
 ROUNDING = 1e-11  # a growth rate this small, relative to the fastest pole, counts as zero
-SCATTER = 1e-5  # how far rounding moves a pole that is repeated up to three times
-OUTCOMES = {"stable": "holds", "unstable": "fails", "marginal": "marginal", "unknown": "unknown"}
+SPLIT, SCATTER = 1e-7, 1e-5  # how far rounding moves a pole that is repeated twice, and three times
+STRIDE = 1.25  # a search for instability steps by this factor
+OUTCOMES = {"stable": "holds", "unstable": "fails", "marginal": "marginal"}
 AGREEMENT = "The poles of the common motion are left out, as the team has no leader."
 
 
@@ -56,9 +62,14 @@ class Poles(NamedTuple):
         growth, noise = self.slowest.real, ROUNDING * self.scale
         if growth < -noise:
             return "stable"
-        # Rounding scatters a repeated pole, but leaves the mean of the cluster in place.
-        cluster = self.s[np.abs(self.s - self.slowest) <= SCATTER * self.scale].real
-        return "marginal" if growth <= noise or abs(cluster.mean()) <= noise else "unstable"
+        # Rounding scatters a repeated pole, but hardly moves the cluster's mean and its mean square.
+        cluster = self.s[np.abs(self.s - self.slowest) <= SCATTER * self.scale]
+        is_repeated = abs(np.mean((cluster - cluster.mean()) ** 2)) <= (SPLIT * self.scale) ** 2
+        return (
+            "marginal"
+            if growth <= noise or (is_repeated and abs(cluster.real.mean()) <= noise)
+            else "unstable"
+        )
 
     def without_origin(self, most: int) -> Poles:
         """Without up to `most` poles at s = 0: those that lie close around it, with a sum of zero."""
@@ -73,24 +84,34 @@ class Poles(NamedTuple):
         return Condition(name, "< 0", self.slowest.real, OUTCOMES[self.verdict])
 
 
-def is_leaderless(loop: Loop) -> bool:
-    return bool(loop.is_team and loop.graph and not loop.graph.pinning.any())
+def first_loss(poles: Callable[[float], Poles], start: float, end: float, hints: np.ndarray) -> float | None:
+    """Where a loop first turns unstable from `start` to `end`. The `hints` catch what a stride would skip."""
+    values = np.geomspace(start, end, math.ceil(abs(math.log(end / start, STRIDE))) + 1)
+    values = np.union1d(values, hints[(hints > values.min()) & (hints < values.max())])
+    for before, value in itertools.pairwise(values if start < end else values[::-1]):
+        if poles(value).verdict == "unstable":
+            if poles(before).excess >= 0:
+                return float(before)
+            return float(optimize.brentq(lambda x: poles(x).excess, before, value, xtol=1e-13 * value))
+    return None
 
 
-def disagreement(linear: Linear, limit: int = LARGEST_DENSE) -> list[Any]:
-    """The pieces of a loop, without the one for λ = 0 if the team has no leader."""
-    stacks = linear.stacks(limit)
-    if is_leaderless(linear.loop) and (values := stacks[0].eigenvalues) is not None and values[0] == 0:
-        return [stacks[0]._replace(matrices=stacks[0].matrices[1:], eigenvalues=values[1:])]
-    return stacks
+def omissions(loop: Loop) -> tuple[str, ...]:
+    """The notes on what a verdict leaves out."""
+    return (AGREEMENT,) * loop.is_leaderless + tuple(loop.transport.notes)
 
 
 def deciding_poles(linear: Linear, limit: int = LARGEST_DENSE) -> Poles:
     """The poles that decide stability. Without a leader, the team as a whole is free to drift."""
-    stacks = disagreement(linear, limit)
-    found = Poles.of(map(linear.realised, stacks))
-    if is_leaderless(linear.loop) and stacks[0].eigenvalues is None:
-        return found.without_origin(int(np.count_nonzero(linear.owners == 0)))
+    pieces = disagreement(linear, limit)
+    found = Poles.of(map(linear.realised, pieces.stacks)).without_origin(pieces.drifting)
+    s = found.s * (delay := linear.loop.transport.longest)
+    beyond = np.abs(s) > REACH
+    if (doubtful := s[beyond & (s.real > -1)]).size and not (s[~beyond].real > SCATTER).any():
+        raise Undecided(
+            f"the loop rings at {np.abs(doubtful).max() / delay:.3g} rad/s, but the model of its delay of "
+            f"{delay:g} s holds only up to {REACH / delay:.3g} rad/s"
+        )
     return found
 
 
@@ -111,7 +132,7 @@ def stability(bd: Any, *, at: Any = None, **options: Any) -> Stability:
         raise ModelError("the diagram has no states, and so no poles")
     found = deciding_poles(linear)
     rows = found.condition(), fact("slowest pole", found.slowest), fact("poles", len(found.values))
-    notes = (AGREEMENT,) * is_leaderless(linear.loop)
+    notes = omissions(linear.loop)
     ordered = found.values[np.argsort(-found.s.real, kind="stable")]
     title = f"The linearised loop is {found.verdict}"
     return Stability(title, rows, notes, found.verdict, found.slowest.real, ordered)

@@ -1,9 +1,10 @@
 import subprocess
 import sys
 
+import control
 import numpy as np
 import pytest
-from linear_teams import double_integrators
+from linear_teams import assert_same_poles, double_integrators
 from paper import ring
 from small import Decay, diagram
 
@@ -76,12 +77,54 @@ def test_unlike_agents_without_a_leader_are_judged_by_their_disagreement():
         assert (found.verdict, len(found.poles)) == (verdict, 6)
 
 
+@pytest.mark.parametrize("stiffness", [1, -0.01])
+def test_the_common_motion_is_left_out_also_if_it_swings_or_grows(stiffness):
+    graph, kp = covey.Graph([[0, 2, 0], [1, 0, 0], [0, 3, 0]]), np.array([1, 2, 3])
+    plant = blocks.LinearAgents([[0, 1], [-stiffness, 0]], [0, 1])
+    bd = diagrams.formation(graph, None, plant, blocks.ConsensusPD(kp, 2), None, None)
+    # The first two agents differ by d̈ = −(k + 2·1 + 1·2)d − 2·3ḋ, and the third follows the second.
+    expected = np.r_[np.roots([1, 6, stiffness + 4]), np.roots([1, 6, stiffness + 9])]
+    assert_same_poles(analysis.stability(bd).poles, expected, 1e-7)
+    assert analysis.check(bd).verdict == "stable"
+
+
+def test_a_very_fast_actuator_does_not_hide_a_saddle():
+    bd = double_integrators(covey.Graph([[0]], [1]), kp=-1, kd=0, actuator=blocks.Actuator(lag=1e-6))
+    assert analysis.stability(bd).verdict == "unstable"
+
+
+def test_a_formation_that_needs_more_than_the_actuators_limit_does_not_pass():
+    plant = blocks.AffinePlant(p0=np.zeros((3, 1)), f=lambda p, v: -3 - p - v)
+    parts = (
+        covey.Graph.path(3, {1: 1}),
+        None,
+        plant,
+        blocks.ConsensusPID(1, 0.1, 2),
+        blocks.ConstantLeader(0, 0),
+    )
+    bd = diagrams.formation(*parts, None, actuator=blocks.Saturation(1))
+    report = analysis.check(bd, points=2)
+    assert (report.holds, report.verdict) == (False, "unknown")
+    assert report.conditions[1][2:] == (pytest.approx(2), "fails")
+    assert analysis.check(bd, params={"actuator.limit": 3.1}, points=2).holds
+    with pytest.warns(analysis.NoEquilibriumWarning, match="past the limit"):
+        analysis.stability(bd)
+
+
+def test_a_plant_with_a_zero_has_no_free_state():
+    parts = covey.Graph([[0]], [1]), None, control.tf([1, 4], [1, 3, 2, 0]), blocks.ConsensusPD(0, 0)
+    bd = diagrams.formation(*parts, blocks.ConstantLeader(0, 0), None)
+    # s³ + 3s² + (2 + kp)s + 4kp is stable for 0 < kp < 6.
+    verdicts = [analysis.check(bd, params={"controller.kp": kp}, points=2).verdict for kp in (0, 5, 7)]
+    assert verdicts == ["marginal", "stable", "unstable"]
+
+
 def test_what_cannot_be_decided_reads_unknown():
     graph = covey.Graph.path(4, {1: 1})
-    lossy = double_integrators(graph, coupling=diagrams.Network(loss=0.1))
+    lossy = double_integrators(graph, coupling=diagrams.Network(loss=0.1, burst=3))
     scheduled = diagrams.switching_consensus(controller=blocks.ConsensusGain([1, 1]), modes=[0, 1])
     large = double_integrators(covey.Graph.ring(2000, {1: 1}))
-    for bd, reason in ((lossy, "network's loss"), (scheduled, "given order"), (large, "limit is 1,500")):
+    for bd, reason in ((lossy, "acts at random"), (scheduled, "given order"), (large, "limit is 1,500")):
         report = analysis.check(bd, points=2)
         assert (report.holds, report.verdict) == (False, "unknown")
         assert reason in str(report)

@@ -90,6 +90,17 @@ def test_facts_of_random_graphs_agree_with_networkx(seed):
         assert_allclose([found.sigma_max, found.sigma_min], values[[0, -1]], rtol=1e-8)
 
 
+@pytest.mark.parametrize(
+    "graph",
+    [covey.Graph.random(300, {1: 1}, True), covey.Graph.path(500, {1: 1}), covey.Graph.star(300, {2: 1})],
+)
+def test_the_bounds_of_large_graphs_agree_with_dense_algebra(graph):
+    found = analysis.rise_conditions(graph, 1, 1, 1, 1)
+    PH = found.P[:, None] * graph.H.toarray()
+    expected = [*np.linalg.svdvals(PH)[[0, -1]], np.linalg.eigvalsh(PH + PH.T)[0]]
+    assert [found.sigma_max, found.sigma_min, found.conditions[1].actual] == pytest.approx(expected, 1e-7, 0)
+
+
 def test_an_unevenly_weighted_path_has_its_closed_form_spectrum():
     size = 400
     graph = covey.Graph(np.eye(size, k=-1) + 0.25 * np.eye(size, k=1), {1: 1, size: 0.25})

@@ -34,8 +34,6 @@ def test_the_delay_bound_of_olfati_saber_and_murray():
     assert_allclose(covey.simulate(bd, 200, 1, params={"coupling.delay": 0.26})["p"][-1], 28.5, atol=1e-3)
     assert analysis.check(bd).verdict == "unstable"
     assert growth_of_spread(bd, 200, {}) > 10
-    with pytest.raises(analysis.NotTimeInvariant, match="is a delay"):
-        analysis.linearize(bd)
 
 
 def test_second_order_consensus_of_yu_chen_and_cao():

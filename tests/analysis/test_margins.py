@@ -38,6 +38,55 @@ def test_one_loop_agrees_with_python_control(plant, period):
     assert_allclose([model(at) for model in models], [L(at), 1 / (1 + L(at)), L(at) / (1 + L(at))], rtol=1e-6)
 
 
+def of_one_agent(L):
+    model, states = control.ss(L), len(L.den[0][0]) - 1
+    plant, leader = blocks.LinearAgents(model.A, model.B), blocks.LinearLeader(0 * model.A, np.zeros(states))
+    return diagrams.formation(
+        covey.Graph([[0]], [1]), None, plant, blocks.ConsensusGain(model.C), leader, None
+    )
+
+
+def test_narrow_resonances_and_notches_hide_no_margin():
+    rng, s, tried = np.random.default_rng(0), control.tf("s"), 0
+    while tried < 40:
+        (a, b, c), (za, zb) = rng.lognormal(0, [1, 0.1, 1]), 10 ** rng.uniform(-3, -1, 2)
+        notch = (s**2 + 2 * zb * a * b * s + (a * b) ** 2) / (s**2 + 2 * za * a * s + a**2)
+        L = rng.lognormal(0, 2) * notch * (s + rng.lognormal()) / (s * (s**2 + 1.6 * c * s + c**2) * (s + 1))
+        if (poles := control.feedback(L).poles()).real.max() > -1e-5:
+            continue
+        found, tried = analysis.margins(of_one_agent(L)), tried + 1
+        gains, phases, _, _, crossovers, _ = control.stability_margins(L, returnall=True)
+        omega = np.r_[
+            np.geomspace(1e-3, 1e3, 9999), *(p.imag + p.real * np.linspace(-9, 9, 999) for p in poles)
+        ]
+        assert_allclose(
+            [found.lower_gain_margin, found.gain_margin, found.phase_margin, found.delay_margin],
+            [
+                gains[gains < 1].max(initial=0),
+                gains[gains > 1].min(initial=np.inf),
+                np.abs(phases).min(),
+                (np.radians(phases % 360) / crossovers).min(),
+            ],
+            rtol=1e-5,
+        )
+        peak = np.abs(1 / (1 + L(1j * omega[omega != 0])) - 0.5).max()
+        assert found.disk_margin == pytest.approx(1 / peak, rel=1e-3)
+
+
+def test_unlike_agents_without_a_leader_have_the_margins_of_their_difference():
+    bd = double_integrators(covey.Graph.path(2), kp=[1, 4], leader=False)
+    _, phase, _, crossover = control.margin(control.tf([4, 5], [1, 0, 0]))
+    assert analysis.margins(bd).delay_margin == pytest.approx(np.radians(phase) / crossover)
+    assert analysis.longest_period(bd) == pytest.approx(2 / 4)
+
+
+def test_the_longest_period_meets_a_resonance_at_half_the_sample_rate():
+    L = control.tf([0.3, 0], [1, 0.02, 100])
+    periods = np.linspace(0.3, 0.315, 151)
+    unstable = [np.abs(control.feedback(control.ss(L).sample(T)).poles()).max() > 1 for T in periods]
+    assert analysis.longest_period(of_one_agent(L)) == pytest.approx(periods[unstable][0], abs=1e-4)
+
+
 def test_splitting_by_complex_eigenvalues_keeps_the_margins():
     bd = double_integrators(RING)
     split = analysis.margins(bd)
@@ -53,7 +102,9 @@ def test_splitting_by_complex_eigenvalues_keeps_the_margins():
 def test_one_channel_is_broken_with_the_others_closed():
     H, s = RING.H.toarray(), 0.7j
     S = np.linalg.inv(np.eye(5) + H * (1 + 2 * s) / s**2)
-    assert analysis.margins(double_integrators(RING), channel=(2, 0)).sensitivity(s) == pytest.approx(S[2, 2])
+    for channel in ((2, 0), [2, 0], np.array([2, 0]), 2):
+        found = analysis.margins(double_integrators(RING), channel=channel)
+        assert found.sensitivity(s) == pytest.approx(S[2, 2])
 
 
 def test_the_arms_lose_stability_at_their_gain_margin():
