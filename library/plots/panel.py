@@ -1,6 +1,5 @@
 """One panel of curves against time."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -26,9 +25,11 @@ def by_run(data: xr.DataArray) -> np.ndarray:
 
 
 def quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """Over the runs that have not failed by each time."""
-    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):  # all may have
-        return (np.nanquantile if np.isnan(values).any() else np.quantile)(values, levels, axis=0)
+    """Over the runs that have not failed by each time. `np.nanquantile` would loop over the samples."""
+    ordered = np.sort(values.astype(float), axis=0)  # NaN comes last
+    places = np.multiply.outer(levels, np.maximum(np.count_nonzero(~np.isnan(ordered), axis=0) - 1, 0))
+    low, high = (np.take_along_axis(ordered, to(places).astype(int), axis=0) for to in (np.floor, np.ceil))
+    return low + places % 1 * (high - low)
 
 
 def draw_curves(ax: Axes, data: xr.DataArray, colours: Any, **style: Any) -> dict[str, Artist]:

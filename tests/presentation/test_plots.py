@@ -17,6 +17,7 @@ from PIL import Image
 
 import covey
 from covey import plots
+from covey.plots.panel import quantiles
 
 PATH = covey.Graph(np.eye(3, k=-1), [1, 0, 0])
 BACK = covey.Graph(np.eye(3, k=1), [0, 0, 1])
@@ -253,3 +254,11 @@ def test_a_long_legend_leaves_the_panel_its_height():
         ax.figure.draw_without_rendering()
         heights.append(ax.bbox.height)
     assert heights[1] == pytest.approx(heights[0], rel=0.1)
+
+
+@pytest.mark.filterwarnings("ignore:All-NaN")
+def test_quantiles_are_numpys():
+    values = np.random.default_rng(0).normal(size=(6, 40, 3))
+    values[values > 0.2] = values[:, -1] = np.nan
+    levels = [0, 0.1, 0.5, 0.75, 1]
+    assert_allclose(quantiles(values, levels), np.nanquantile(values, levels, axis=0))
