@@ -1,9 +1,11 @@
 import ast
 import graphlib
 import os
+import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -45,6 +47,16 @@ def test_imports_run_one_way():
     ] == []
     needs = {module: set(imported(tree.body)) for module, tree in trees.items()}
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) >= len(trees)  # raises on a cycle
+
+
+def test_the_dependencies_are_what_the_source_imports():
+    nodes = [node for path in MODULES.values() for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+    names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    used = {name.partition(".")[0] for name in names} - {"covey", *sys.stdlib_module_names}
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
+    indirect = {"h5netcdf", "h5py", "ml-dtypes"}  # of xarray and JAX
+    assert {re.match(r"[\w-]+", requirement)[0] for requirement in declared} == used | indirect
 
 
 def run(*command, **options):
