@@ -80,6 +80,10 @@ def compare(
         raise ModelError(f"expected a covey.Diagram, whose blocks can be replaced, got {type(bd).__name__}")
     if not isinstance(controllers, Mapping) or not controllers:
         raise ModelError(f"controllers: expected a dict of blocks by name, got {controllers!r:.60}")
+    if metrics is not None and not (isinstance(metrics, Mapping) and all(map(callable, metrics.values()))):
+        raise ModelError(f"metrics: expected a dict of functions by name, got {metrics!r:.60}")
+    options |= {} if seeds is None else {"seeds": seeds}
+    options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}  # for each run
     loops, settings = {}, run_settings(bd, T, dt)
     for name, controller in controllers.items():  # all are checked before any runs
         try:
@@ -92,8 +96,7 @@ def compare(
     if seeds is None:
         runs = {name: _run(loop, T, dt, int(settings.samples), options) for name, loop in loops.items()}
     else:
-        seeds = list(seeds) if isinstance(seeds, Iterable) else seeds
-        runs = {name: sweep(loop, T, dt, seeds=seeds, **options) for name, loop in loops.items()}
+        runs = {name: sweep(loop, T, dt, **options) for name, loop in loops.items()}
     return Comparison(runs, metrics, path)
 
 

@@ -38,6 +38,8 @@ def _versions(run: xr.Dataset) -> dict[str, str]:
 
 def save(run: xr.Dataset, path: PathLike) -> None:
     """Write a run or a sweep as netCDF, with its settings, its parameters and the versions of packages."""
+    from h5netcdf import CompatibilityError
+
     names = [*as_run(run).variables, *run.dims]
     if Path(path).suffix.lower() in (".mat", ".csv"):
         raise ModelError(f"{path}: save writes netCDF; use covey.export for this format")
@@ -52,7 +54,7 @@ def save(run: xr.Dataset, path: PathLike) -> None:
     with writing(path) as draft:
         try:
             stored.to_netcdf(draft, engine="h5netcdf")
-        except (TypeError, ValueError) as error:
+        except (CompatibilityError, TypeError, ValueError) as error:
             raise ModelError(f"cannot write {path}: {error}") from error
 
 
@@ -87,6 +89,8 @@ def export(run: xr.Dataset, path: PathLike, signals: Iterable[str] | None = None
     writers = {".mat": _write_mat, ".csv": _write_csv}
     write, known = writers[suffix_of(path, writers)], [str(name) for name in as_run(run)]
     chosen = known if signals is None else [signals] if isinstance(signals, str) else list(signals)
+    if not chosen:
+        raise ModelError(f"{path}: expected at least one signal to export")
     for name in set(chosen) - set(known):
         raise unknown("signal", name, known)
     with writing(path) as draft:

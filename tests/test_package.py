@@ -55,7 +55,7 @@ def test_the_dependencies_are_what_the_source_imports():
     names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     used = {name.partition(".")[0] for name in names} - {"covey", *sys.stdlib_module_names}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
-    indirect = {"h5netcdf", "h5py", "ml-dtypes"}  # of xarray and JAX
+    indirect = {"h5py", "ml-dtypes"}  # of h5netcdf and JAX
     assert {re.match(r"[\w-]+", requirement)[0] for requirement in declared} == used | indirect
 
 

@@ -107,7 +107,10 @@ def laid_out(figure: Any) -> Iterator[None]:
 
 def save(drawn: Any, path: PathLike, dpi: float = 150) -> None:
     """Write the figure that holds these axes as PNG, PDF or SVG. Text stays text in the last two."""
+    first = np.ravel(drawn)[0] if isinstance(drawn, list | tuple | np.ndarray) else drawn
+    if not isinstance(first, Artist):
+        raise ModelError(f"expected a plot's axes and then a path, got {type(first).__name__} first")
     suffix = suffix_of(path, (".png", ".pdf", ".svg"))
-    figure = np.ravel(drawn)[0].get_figure(root=True)
+    figure: Any = first.get_figure(root=True)
     with writing(path) as draft, matplotlib.rc_context(TEXT_AS_TEXT), laid_out(figure):
         figure.savefig(draft, format=suffix[1:], dpi=dpi, **(QUICK_PNG if suffix == ".png" else {}))

@@ -38,7 +38,7 @@ def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
     data = run[signal] if isinstance(signal, str) else signal(run) if callable(signal) else signal
     if not isinstance(data, xr.DataArray) or not data.sizes.get("time"):
         got = f"{signal!r}, which is a metric or of one time" if isinstance(signal, str) else f"{data!r:.60}"
-        raise ModelError(f"expected a signal's name or samples against time, got {got}")
+        raise ModelError(f"expected a signal's name or samples against time in each argument, got {got}")
     return data
 
 

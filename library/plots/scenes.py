@@ -24,6 +24,8 @@ class Scene:
         self, run: xr.Dataset, signal: Signal | None, graph: Any, lost: Signal | None, plane: Sequence[int]
     ) -> None:
         data = read(run, first_of(run, "p", "x") if signal is None else signal)
+        if "agent" in data.coords and "agent" not in data.dims:  # one was selected
+            data = data.expand_dims("agent")
         if swept(data) or "agent" not in data.dims or len(components(data)) > 1:
             raise ModelError(
                 f"expected one run's positions, with the dimensions (time, agent, axis), got {data.dims}"

@@ -49,6 +49,7 @@ def test_an_agent_keeps_its_colour_in_every_plot_and_selection(labels):
         assert to_hex(plots.signals(run.isel(agent=chosen), "e")[0].lines[0].get_color()) == colours[2]
     (dots,) = [c for c in plots.snapshots(run, 1).collections if isinstance(c, PathCollection)]
     assert [to_hex(colour) for colour in dots.get_facecolors()] == colours
+    assert to_hex(plots.snapshots(run.isel(agent=2), 1).collections[1].get_facecolors()[0]) == colours[2]
     assert [to_hex(text.get_bbox_patch().get_facecolor()) for text in plots.graph(run).texts[:3]] == colours
 
 
@@ -197,6 +198,7 @@ def test_an_mp4_without_ffmpeg_is_refused(tmp_path):
         (lambda run: plots.snapshots(sweep_of(run, [1, 2])), "pick one run"),
         (lambda run: plots.animate(run, frames=10**6), "frames"),
         (lambda run: plots.graph(run.drop_attrs()), "bd.graph"),
+        (lambda run: plots.save(run, "figure.png"), "got Dataset first"),
         (lambda run: plots.save(plots.errors(run), "figure.bmp"), ".png, .pdf, .svg"),
     ],
 )

@@ -144,3 +144,12 @@ def test_csv_of_a_sweep_of_metrics(tmp_path):
         "cost": "3.0",
         "status": "ok",
     }
+
+
+def test_what_a_file_cannot_hold_is_refused(tmp_path):
+    run = run_on(covey.Graph([[0]], [1]))
+    with pytest.raises(covey.ModelError, match="boolean"):
+        covey.save(run.assign_attrs(tuned=True), tmp_path / "run.nc")
+    with pytest.raises(covey.ModelError, match="at least one signal"):
+        covey.export(run, tmp_path / "run.csv", [])
+    assert not list(tmp_path.iterdir())

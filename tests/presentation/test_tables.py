@@ -82,3 +82,11 @@ def test_compare_checks_every_controller_before_it_runs_one(monkeypatch):
         )
     with pytest.raises(covey.ModelError, match="a dict of blocks"):
         covey.compare(diagrams.formation(), [blocks.ConsensusPD(1, 1)], 1)
+
+
+def test_compare_checks_its_metrics_and_reads_an_iterator_for_every_run():
+    bd, rates = diagram(decay=Decay()), {"slow": Decay(1), "fast": Decay(2)}
+    with pytest.raises(covey.ModelError, match="dict of functions"):
+        covey.compare(bd, rates, 1, path="decay", metrics=[np.max])
+    found = covey.compare(bd, rates, 1, path="decay", seeds=iter([4, 5]), signals=iter(["decay"]))
+    assert [run["decay"].sizes["seed"] for run in found.runs.values()] == [2, 2]
