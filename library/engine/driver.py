@@ -128,9 +128,13 @@ class Driver:
         first = carry.progress.sample
 
         def going(state: tuple[Carry, list[Array]]) -> Array:
-            progress = state[0].progress
-            room = (progress.sample - first < len(buffers[0])) & (progress.passes < budget)
-            return room & self.wanted(progress, progress.sample)
+            progress, settings = state[0].progress, self.settings
+            # A step whose samples would not fit is left for the next call, or it would be taken twice.
+            reach = progress.sample + jnp.minimum(state[0].stepper.h, settings.max_step) / settings.dt
+            room = (progress.sample == first) | (
+                jnp.minimum(reach, settings.samples - 1) < first + len(buffers[0])
+            )
+            return room & (progress.passes < budget) & self.wanted(progress, progress.sample)
 
         carry = carry._replace(progress=carry.progress._replace(passes=jnp.zeros((), int)))
         start = self.with_scratch(carry), buffers

@@ -145,5 +145,5 @@ def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
     shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.event, carry.y, carry.memory)]
     fitting = BUFFER_VALUES / max(1, sum(map(math.prod, shapes)))
     # A large team gets a larger buffer, or a full one would end each burst early.
-    length = int(min(BUFFER_SAMPLES, max(fitting, min(16, 32 * fitting), 2)))
+    length = int(min(BUFFER_SAMPLES, max(fitting, min(32, 32 * fitting), 2)))
     return [jnp.zeros((length, *shape)) for shape in shapes]
