@@ -5,6 +5,7 @@ import numpy as np
 
 from covey.block import FunctionBlock, SampledBlock
 from covey.component import Array
+from covey.layout import per_entry
 from covey.parameters import parameter
 
 
@@ -13,21 +14,18 @@ class Saturation(FunctionBlock):
 
     inputs = {"u": "any team signal"}
     outputs = {"y": "the limited signal"}
-    limit: Array = parameter(1.0, "the largest output", per_agent=True, finite=False)
-    lower: Array = parameter(None, "the smallest output; −limit by default", per_agent=True, finite=False)
-
-    @property
-    def _floor(self) -> Array:
-        return -self.limit if self.lower is None else self.lower
+    limit: Array = parameter(1.0, "the largest output", per_entry=True, finite=False)
+    lower: Array = parameter(None, "the smallest output; −limit by default", per_entry=True, finite=False)
 
     def validate(self, duration: float) -> None:
-        if np.any(self._floor > self.limit):
-            raise ValueError(
-                f"limit must not lie below lower, got {self.limit.ravel()} and {self._floor.ravel()}"
-            )
+        lower, limit = -self.limit if self.lower is None else self.lower, self.limit
+        # Laid out differently, any entry of one may meet any of the other.
+        if np.any(lower > limit) if lower.shape == limit.shape else lower.max() > limit.min():
+            raise ValueError(f"limit must not lie below lower, got {limit.tolist()} and {lower.tolist()}")
 
     def observe(self, u: Array) -> Array:
-        return jnp.clip(u, self._floor, self.limit)
+        limit = per_entry(self, "limit", u)
+        return jnp.clip(u, -limit if self.lower is None else per_entry(self, "lower", u), limit)
 
 
 class ZeroOrderHold(SampledBlock):

@@ -6,48 +6,43 @@ import numpy as np
 from covey.block import ContinuousBlock, FunctionBlock
 from covey.blocks.actuation import Saturation
 from covey.component import Array, Port
+from covey.layout import per_entry
 from covey.parameters import parameter
-from covey.plant import per_entry
 
 
 class Actuator(ContinuousBlock):
-    """ẏ = clip((clip(u, ±limit) − y)/lag, ±rate): a saturation, a lag and a rate limit.
-
-    Each setting is a number, one per axis, one per agent, or a table.
-    """
+    """ẏ = clip((clip(u, ±limit) − y)/lag, ±rate): a saturation, a lag and a rate limit."""
 
     inputs = {"u": "the command"}
     outputs = {"y": Port("the applied input", ("agent", "axis"))}
     states = {"y": Port("the applied input", ("agent", "axis"))}
-    limit: Array = parameter(np.inf, "the largest |y|", above=0, finite=False)
-    rate: Array = parameter(np.inf, "the largest |ẏ|", above=0, finite=False)
-    lag: Array = parameter(1e-6, "time constant; the default is next to none", "s", above=0)
-    y0: Array = parameter(0.0, "the applied input at the start")
-
-    def _each(self, name: str, u: Array) -> Array:
-        return per_entry(self.settings[name], name, u)
+    limit: Array = parameter(np.inf, "the largest |y|", per_entry=True, above=0, finite=False)
+    rate: Array = parameter(np.inf, "the largest |ẏ|", per_entry=True, above=0, finite=False)
+    lag: Array = parameter(1e-6, "time constant; the default is next to none", "s", per_entry=True, above=0)
+    y0: Array = parameter(0.0, "the applied input at the start", per_entry=True)
 
     def _target(self, u: Array) -> Array:
-        return jnp.clip(u, -self._each("limit", u), self._each("limit", u))
+        limit = per_entry(self, "limit", u)
+        return jnp.clip(u, -limit, limit)
 
     def _towards(self, y: Array, u: Array, speed: Array) -> Array:
-        return jnp.clip(speed * (self._target(u) - y), -self._each("rate", u), self._each("rate", u))
+        rate = per_entry(self, "rate", u)
+        return jnp.clip(speed * (self._target(u) - y), -rate, rate)
 
     def initial(self, u: Array) -> Array:
-        return self._target(self._each("y0", u) + jnp.zeros_like(u))
+        return self._target(per_entry(self, "y0", u) + jnp.zeros_like(u))
 
     def derivative(self, y: Array, u: Array) -> Array:
-        return self._towards(y, u, 1 / self._each("lag", u))
+        return self._towards(y, u, 1 / per_entry(self, "lag", u))
 
     def update(self, y: Array, u: Array) -> Array:
         # Forward Euler would be unstable for a lag shorter than the period.
-        return y + self.period * self._towards(
-            y, u, -jnp.expm1(-self.period / self._each("lag", u)) / self.period
-        )
+        speed = -jnp.expm1(-self.period / per_entry(self, "lag", u)) / self.period
+        return y + self.period * self._towards(y, u, speed)
 
     def shortfall(self, u: Array, y: Array) -> Array:
         """The command that a plain lag would need to move as this does, less u. Zero within the limits."""
-        return y + self._each("lag", u) * self.derivative(y, u) - u
+        return y + per_entry(self, "lag", u) * self.derivative(y, u) - u
 
 
 class Shortfall(FunctionBlock):

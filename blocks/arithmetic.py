@@ -8,6 +8,7 @@ from covey.block import ContinuousBlock, FunctionBlock, SourceBlock
 from covey.component import Array, Port
 from covey.engine.layer import sign
 from covey.errors import ModelError
+from covey.layout import per_entry, per_row
 from covey.parameters import option, parameter
 
 
@@ -48,14 +49,14 @@ class TeamSum(FunctionBlock):
 
 
 class TeamGain(FunctionBlock):
-    """y_i = K_i·u_i"""
+    """y = K·u, entry by entry."""
 
     inputs = {"u": "any team signal"}
     outputs = {"y": "the scaled signal"}
-    K: Array = parameter(1.0, "gain", per_agent=True)
+    K: Array = parameter(1.0, "gain", per_entry=True)
 
     def observe(self, u: Array) -> Array:
-        return self.K * u
+        return per_entry(self, "K", u) * u
 
 
 class TeamProduct(FunctionBlock):
@@ -87,10 +88,10 @@ class DeadZone(FunctionBlock):
 
     inputs = {"u": "any team signal"}
     outputs = {"y": "the signal without its small values"}
-    width: Array = parameter(0.005, "half the width of the zone", per_agent=True, at_least=0)
+    width: Array = parameter(0.005, "half the width of the zone", per_entry=True, at_least=0)
 
     def observe(self, u: Array) -> Array:
-        return outside(u, self.width)
+        return outside(u, per_entry(self, "width", u))
 
 
 class TeamIntegrator(ContinuousBlock):
@@ -106,7 +107,7 @@ class TeamIntegrator(ContinuousBlock):
     x0: Array = parameter(0.0, "start value; with one row per agent it is the whole of y(0)")
 
     def initial(self, u: Array, base: Array) -> Array:
-        x0 = self.rows(self.x0, "x0", jnp.shape(u)[1]) if jnp.ndim(u) == 2 and self.agents else self.x0
+        x0 = per_row(self, self.x0, "x0", jnp.shape(u)[1]) if jnp.ndim(u) == 2 and self.agents else self.x0
         return x0 + base + jnp.zeros_like(u)
 
     def derivative(self, u: Array, correction: Array) -> Array:

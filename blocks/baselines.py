@@ -9,7 +9,9 @@ import numpy as np
 from covey.block import ContinuousBlock
 from covey.blocks.controllers import CONTROL, COUPLED
 from covey.blocks.coupling import position_and_velocity
+from covey.blocks.rise import filtered_error
 from covey.component import Array, Port
+from covey.layout import per_entry
 from covey.parameters import parameter
 
 CORNER = 1.5
@@ -23,8 +25,8 @@ class GaussianNetworkBlock(ContinuousBlock):
     outputs = {"u": CONTROL}
     states = {"W": Port("output weights", ("agent", "centre", "axis"))}
     adaptive = True
-    k: Array = parameter(382.0, "gain on ζ", per_agent=True)
-    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_agent=True)
+    k: Array = parameter(382.0, "gain on ζ", per_entry=True)
+    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_entry=True)
     centres: Any = parameter(
         None, "one row per Gaussian; the corners ±1.5 of the state space by default", ndim=2
     )
@@ -45,20 +47,17 @@ class GaussianNetworkBlock(ContinuousBlock):
             )
         return jnp.exp(-((x[:, None] - centres) ** 2).sum(axis=2, keepdims=True) / self.width**2)
 
-    def zeta(self, coupled: Array) -> Array:
-        e, delta = position_and_velocity(self, coupled)
-        return delta + self.k1 * e
-
     def feedback(self, W: Array, x: Array, coupled: Array) -> Array:
         """−kζ − Wᵀφ"""
-        return -self.k * self.zeta(coupled) - (W * self.basis(x)).sum(axis=1)
+        zeta = filtered_error(self, coupled)
+        return -per_entry(self, "k", zeta) * zeta - (W * self.basis(x)).sum(axis=1)
 
     def learning(self, W: Array, x: Array, drive: Array, F: Array, rho: Array) -> Array:
         """F(φ·driveᵀ − ρW)"""
         return self.basis(x) * (F * drive)[:, None] - jnp.reshape(F * rho, (-1, 1, 1)) * W
 
     def initial(self, x: Array, coupled: Array) -> Array:
-        return jnp.zeros_like(self.basis(x) * self.zeta(coupled)[:, None])
+        return jnp.zeros_like(self.basis(x) * filtered_error(self, coupled)[:, None])
 
 
 class RbfAdaptive(GaussianNetworkBlock):
@@ -68,7 +67,7 @@ class RbfAdaptive(GaussianNetworkBlock):
     rho: Array = parameter(0.01, "leakage of the weights", per_agent=True, at_least=0)
 
     def derivative(self, W: Array, x: Array, coupled: Array) -> Array:
-        return self.learning(W, x, self.zeta(coupled), self.F, self.rho)
+        return self.learning(W, x, filtered_error(self, coupled), self.F, self.rho)
 
     def observe(self, W: Array, x: Array, coupled: Array) -> Array:
         return self.feedback(W, x, coupled)
@@ -91,8 +90,10 @@ class CooperativeAdaptive(GaussianNetworkBlock):
 
     def derivative(self, W: Array, x: Array, coupled: Array) -> Array:
         links = self.outer("graph")
-        return self.learning(W, x, links.degrees / links.q * self.zeta(coupled), self.F, self.rho)
+        return self.learning(W, x, links.degrees / links.q * filtered_error(self, coupled), self.F, self.rho)
 
     def observe(self, W: Array, x: Array, coupled: Array) -> Array:
         delta = position_and_velocity(self, coupled)[1]
-        return self.feedback(W, x, coupled) - self.k1 / self.outer("graph").degrees * delta
+        return (
+            self.feedback(W, x, coupled) - per_entry(self, "k1", delta) / self.outer("graph").degrees * delta
+        )

@@ -12,6 +12,7 @@ from covey.block import ContinuousBlock
 from covey.blocks.controllers import CONTROL, COUPLED
 from covey.component import Array, Every
 from covey.errors import ModelError
+from covey.layout import per_row
 from covey.parameters import option, parameter
 from covey.plant import AgentsBlock, plant_order
 
@@ -93,7 +94,7 @@ class SystemBlock(ContinuousBlock):
 
     def start_state(self, u: Array) -> Array:
         width = len(self.A) * self.copies(u)
-        return jnp.zeros((len(u), width)) if self.x0 is None else self.rows(self.x0, "x0", width)
+        return jnp.zeros((len(u), width)) if self.x0 is None else per_row(self, self.x0, "x0", width)
 
     def flow(self, state: Array, u: Array) -> Array:
         return _times(self.A, state, self.copies(u)) + _times(self.B, u, self.copies(u))
@@ -192,6 +193,10 @@ class SystemPlant(SystemBlock, AgentsBlock):
         super().validate(duration)
         if not len(self.A):
             raise ValueError("its system is a static gain; a plant needs a state")
+        if self.x0 is not None and (self.p0 is not None or np.any(self.v0)):
+            raise ValueError("p0 and v0 have no effect beside x0, which is the whole start")
+        if self.order == 1 and np.any(self.v0):
+            raise ValueError("v0 has no effect, as it gives no velocity; set its states with x0")
         if len(self.C) % self.input_count:
             raise ValueError(
                 f"its system has {len(self.C)} outputs for {self.input_count} inputs; expected a position "

@@ -6,6 +6,7 @@ import numpy as np
 from covey.block import ContinuousBlock, FunctionBlock
 from covey.blocks.coupling import position_and_velocity
 from covey.component import Array, Component, Port
+from covey.layout import per_entry
 from covey.parameters import parameter
 from covey.plant import plant_order
 
@@ -14,9 +15,9 @@ CONTROL = Port("control input", ("agent", "axis"))
 SHORTFALL = Port("what the actuator's limits add to u: negative while they cut a positive u", default=0.0)
 
 
-def _pd(block: Component, coupled: Array, kp: Array, kd: Array) -> Array:
+def _pd(block: Component, coupled: Array) -> Array:
     e, delta = position_and_velocity(block, coupled)
-    return -kp * e - kd * delta
+    return -per_entry(block, "kp", e) * e - per_entry(block, "kd", e) * delta
 
 
 def _require_velocity(block: Component, kd: Array) -> None:
@@ -29,14 +30,14 @@ class ConsensusPD(FunctionBlock):
 
     inputs = {"coupled": COUPLED}
     outputs = {"u": CONTROL}
-    kp: Array = parameter(description="gain on the position error e", per_agent=True)
-    kd: Array = parameter(description="gain on the velocity error δ", per_agent=True)
+    kp: Array = parameter(description="gain on the position error e", per_entry=True)
+    kd: Array = parameter(description="gain on the velocity error δ", per_entry=True)
 
     def validate(self, duration: float) -> None:
         _require_velocity(self, self.kd)
 
     def observe(self, coupled: Array) -> Array:
-        return _pd(self, coupled, self.kp, self.kd)
+        return _pd(self, coupled)
 
 
 class ConsensusPID(ContinuousBlock):
@@ -48,9 +49,9 @@ class ConsensusPID(ContinuousBlock):
     inputs = {"coupled": COUPLED, "shortfall": SHORTFALL}
     outputs = {"u": CONTROL}
     states = {"integral": Port("the integral's part of u", ("agent", "axis"))}
-    kp: Array = parameter(description="gain on the position error e", per_agent=True)
-    ki: Array = parameter(description="gain on the integral of e", per_agent=True)
-    kd: Array = parameter(description="gain on the velocity error δ", per_agent=True)
+    kp: Array = parameter(description="gain on the position error e", per_entry=True)
+    ki: Array = parameter(description="gain on the integral of e", per_entry=True)
+    kd: Array = parameter(description="gain on the velocity error δ", per_entry=True)
     anti_windup: Array = parameter(
         1.0, "strength of the back-calculation; 0 turns it off", per_agent=True, at_least=0
     )
@@ -62,8 +63,9 @@ class ConsensusPID(ContinuousBlock):
         return jnp.zeros_like(position_and_velocity(self, coupled)[0])
 
     def derivative(self, coupled: Array, shortfall: Array) -> Array:
-        unwinding = self.anti_windup * jnp.abs(self.ki / jnp.where(self.kp == 0, 1.0, self.kp))
-        return unwinding * shortfall - self.ki * position_and_velocity(self, coupled)[0]
+        e = position_and_velocity(self, coupled)[0]
+        kp, ki = per_entry(self, "kp", e), per_entry(self, "ki", e)
+        return self.anti_windup * jnp.abs(ki / jnp.where(kp == 0, 1.0, kp)) * shortfall - ki * e
 
     def observe(self, integral: Array, coupled: Array) -> Array:
-        return integral + _pd(self, coupled, self.kp, self.kd)
+        return integral + _pd(self, coupled)

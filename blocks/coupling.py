@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from covey.block import FunctionBlock, SourceBlock
 from covey.component import Array, Component, Port
 from covey.graph import Graph, SwitchingGraph, as_graph
+from covey.layout import per_row
 from covey.parameters import option, outer, parameter
 from covey.plant import plant_order
 
@@ -86,7 +87,7 @@ class FixedOffsets(SourceBlock):
     d: Array = parameter(outer("offsets"), "one row per agent")
 
     def observe(self) -> Array:
-        return self.rows(self.d, "offsets")
+        return per_row(self, self.d, "offsets")
 
 
 class CouplingBlock(FunctionBlock):

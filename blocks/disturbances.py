@@ -4,7 +4,9 @@ import jax.numpy as jnp
 
 from covey.block import SourceBlock
 from covey.component import Array
+from covey.layout import per_row
 from covey.parameters import parameter
+from covey.plant import loop_axes
 
 
 class SinusoidalDisturbance(SourceBlock):
@@ -14,6 +16,11 @@ class SinusoidalDisturbance(SourceBlock):
     amplitude: Array = parameter(1.0, "amplitude")
     frequency: Array = parameter(1.0, "angular frequency", "rad/s")
     phase: Array = parameter(0.0, "phase", "rad")
+
+    def validate(self, duration: float) -> None:
+        for name in ("amplitude", "frequency", "phase"):
+            if self.settings[name].shape == (self.agents,):
+                per_row(self, self.settings[name], name, loop_axes(self) or self.agents)
 
     def observe(self, t: Array) -> Array:
         return self.amplitude * jnp.sin(self.frequency * t + self.phase)

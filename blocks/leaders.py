@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from covey.block import ContinuousBlock, SourceBlock
 from covey.component import Array, Port
 from covey.parameters import parameter
-from covey.plant import plant_order
+from covey.plant import loop_axes, plant_order
 
 
 class ConstantLeader(SourceBlock):
@@ -22,7 +22,7 @@ class ConstantLeader(SourceBlock):
     def observe(self, t: Array) -> Array:
         p = self.p0 + self.v * t
         if len(p) == 1:
-            p = jnp.repeat(p, jnp.shape(self.outer("starts", p))[-1])
+            p = jnp.repeat(p, loop_axes(self) or 1)
         rates = [jnp.broadcast_to(self.v, p.shape), *[jnp.zeros_like(p)] * plant_order(self)]
         return jnp.concatenate([p, *rates][: plant_order(self)])
 

@@ -10,6 +10,7 @@ import numpy as np
 from covey.block import ContinuousBlock
 from covey.component import Array, Port
 from covey.errors import ModelError
+from covey.layout import per_row
 from covey.parameters import numbers, option, parameter
 from covey.plant import as_function
 
@@ -52,10 +53,13 @@ class LinearAgents(ContinuousBlock):
     def input_count(self) -> int:
         return int(self.matrix("B").shape[1])
 
+    def follows(self, name: str) -> bool:
+        return super().follows(name) or (name == "starts" and self.x0 is None)
+
     def initial(self) -> Array:
         if self.x0 is not None:
-            return self.rows(self.x0, "x0", len(self.A))
-        starts = self.rows(self.outer("starts", 0.0), "starts")[:, : len(self.A)]
+            return per_row(self, self.x0, "x0", len(self.A))
+        starts = per_row(self, self.outer("starts", 0.0), "starts")[:, : len(self.A)]
         return jnp.pad(starts, ((0, 0), (0, len(self.A) - starts.shape[1])))
 
     def derivative(self, x: Array, u: Array, w: Array) -> Array:

@@ -1,7 +1,8 @@
 """Blocks that hold plants: a team of several kinds, and a leader with any plant's dynamics."""
 
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,11 @@ from covey.block import ContinuousBlock
 from covey.component import Array, Component, Port
 from covey.engine.equations import evaluate
 from covey.errors import ModelError, unknown
-from covey.labels import split_labels
-from covey.parameters import REQUIRED, option
-from covey.plant import AgentsBlock, as_function, plant_order
+from covey.expressions import REQUIRED
+from covey.labels import Labelled, require_labels, split_labels, with_labels
+from covey.layout import per_row
+from covey.parameters import option
+from covey.plant import AgentsBlock, as_function, loop_axes, plant_order
 
 
 def _as_plant(value: Any, where: str) -> Any:
@@ -29,12 +32,12 @@ def _as_plant(value: Any, where: str) -> Any:
 class _Group:
     """A plant that serves some agents, with its states side by side in one row per agent."""
 
-    def __init__(self, plant: Component, starts: Array) -> None:
+    def __init__(self, plant: Component, agents: int, starts: Callable[[], Array]) -> None:
         def outer(name: str, fallback: Any = REQUIRED) -> Any:
-            return starts if name == "starts" else plant.outer(name, fallback)
+            return starts() if name == "starts" else plant.outer(name, fallback)
 
-        self.plant = plant.view(context=plant.context._replace(agents=len(starts), outer=outer))
-        self.agents, self.order = len(starts), getattr(plant, "order", 2)
+        self.plant = plant.view(context=plant.context._replace(agents=agents, outer=outer))
+        self.agents, self.order = agents, getattr(plant, "order", 2)
 
     def validate(self, name: str, duration: float) -> None:
         for setting, value in self.plant.settings.items():
@@ -83,7 +86,7 @@ class PlantLeader(ContinuousBlock):
 
     @property
     def _group(self) -> _Group:
-        return _Group(self.plant, np.zeros((1, np.shape(self.outer("starts", [0.0]))[-1])))
+        return _Group(self.plant, 1, lambda: np.zeros((1, loop_axes(self) or 1)))
 
     def validate(self, duration: float) -> None:
         self._group.validate("plant", duration)
@@ -100,6 +103,17 @@ class PlantLeader(ContinuousBlock):
         return self._group.observe(state[None], t, plant_order(self))[0]
 
 
+def _as_member(value: Any, where: str) -> Any:
+    """A plant of a mixed team, whose labelled values name its own agents only."""
+    settings = _as_plant(value, where).settings
+    own = {
+        name: with_labels(a, a.labels, a.upright, True)
+        for name, a in settings.items()
+        if isinstance(a, Labelled)
+    }
+    return value.view(settings=settings | own) if own else value
+
+
 def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
     if isinstance(value, str | dict) or not np.iterable(value):
         raise ModelError(f"{where}: expected a list with the name of each agent's plant, got {value!r:.60}")
@@ -113,8 +127,8 @@ def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
 class MixedTeam(ContinuousBlock):
     """Agent i follows the plant named kinds[i]: `MixedTeam(["arm", "cart", "arm"], arm=..., cart=...)`.
 
-    Each plant's p0 and other values per agent are those of its own agents, in order. The output holds
-    as many of [p, v, a] as every plant has.
+    Each plant's p0 and other values per agent are those of its own agents, in order or by label.
+    The output holds as many of [p, v, a] as every plant has.
     """
 
     inputs, outputs = AgentsBlock.inputs, AgentsBlock.outputs
@@ -125,9 +139,12 @@ class MixedTeam(ContinuousBlock):
     def __init__(
         self, kinds: Any, *, clock: Any = None, name: Any = None, bd: Any = None, **plants: Any
     ) -> None:
-        own = {kind: option(description="a plant", convert=_as_plant) for kind in plants}
+        own = {kind: option(description="a plant", convert=_as_member) for kind in plants}
         vars(self)["declared"] = self.declared | own
         super().__init__(kinds, clock=clock, name=name, bd=bd, **plants)
+
+    def view(self, **attributes: Any) -> Self:
+        return super().view(**attributes, _unbound=self.settings)  # binding drops the labels
 
     @property
     def _plants(self) -> dict[str, Any]:
@@ -148,10 +165,19 @@ class MixedTeam(ContinuousBlock):
         first, *others = (getattr(plant, "units", {}) for plant in self._plants.values())
         return {signal: unit for signal, unit in first.items() if all(o.get(signal) == unit for o in others)}
 
-    def _groups(self) -> dict[str, tuple[np.ndarray, _Group]]:
+    def follows(self, name: str) -> bool:
+        return any(plant.follows(name) for kind, plant in self._plants.items() if kind in self.kinds)
+
+    def _starts(self, rows: np.ndarray) -> Array:
         starts = self.outer("starts", np.zeros((len(self.kinds), self.axes or 1)))
+        return per_row(self, starts, "starts")[rows]
+
+    def _groups(self) -> dict[str, tuple[np.ndarray, _Group]]:
         members = {kind: np.flatnonzero(np.equal(self.kinds, kind)) for kind in dict.fromkeys(self.kinds)}
-        return {kind: (rows, _Group(self.settings[kind], starts[rows])) for kind, rows in members.items()}
+        return {
+            kind: (rows, _Group(self.settings[kind], len(rows), partial(self._starts, rows)))
+            for kind, rows in members.items()
+        }
 
     def _gathered(self, part: Callable[[np.ndarray, _Group], Array], pad: bool = True) -> Array:
         """The rows of all groups, in the order of the agents."""
@@ -174,7 +200,10 @@ class MixedTeam(ContinuousBlock):
             raise ValueError(
                 f"kinds must name a plant for each of {self.agents} agents, but has {len(self.kinds)}"
             )
-        for kind, (_, group) in self._groups().items():
+        graph = self.outer("graph", None)
+        for kind, (rows, group) in self._groups().items():
+            for name, value in self._unbound[kind].settings.items() if graph else ():
+                require_labels(value, graph.labels, rows.tolist(), f"{kind}.{name}")
             group.validate(kind, duration)
 
     def initial(self) -> Array:

@@ -13,8 +13,8 @@ from covey.block import FunctionBlock, SampledBlock
 from covey.blocks.coupling import CouplingBlock
 from covey.component import Array, Port
 from covey.graph import Graph
+from covey.layout import per_entry
 from covey.parameters import option, parameter
-from covey.plant import per_entry
 
 
 def on_links(value: Array, graph: Any) -> Array:
@@ -38,10 +38,10 @@ class MeasurementNoise(SampledBlock):
 
     inputs = {"u": "the signal that the noise is for"}
     outputs = {"y": "the noise"}
-    std: Array = parameter(description="a number, one per agent or one per column", at_least=0)
+    std: Array = parameter(description="standard deviation", per_entry=True, at_least=0)
 
     def observe(self, u: Array, key: Array) -> Array:
-        return per_entry(self.std, "std", u) * jax.random.normal(key, u.shape)
+        return per_entry(self, "std", u) * jax.random.normal(key, u.shape)
 
 
 class Quantiser(SampledBlock):
@@ -49,10 +49,10 @@ class Quantiser(SampledBlock):
 
     inputs = {"u": "any team signal"}
     outputs = {"y": "the rounded signal"}
-    quantum: Array = parameter(description="a number, one per agent or one per column", at_least=0)
+    quantum: Array = parameter(description="the step", per_entry=True, at_least=0)
 
     def observe(self, u: Array) -> Array:
-        quantum = per_entry(self.quantum, "quantum", u)
+        quantum = per_entry(self, "quantum", u)
         return jnp.where(quantum > 0, quantum * jnp.round(u / jnp.where(quantum > 0, quantum, 1.0)), u)
 
 

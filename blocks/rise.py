@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from covey.block import ContinuousBlock, FunctionBlock
 from covey.blocks.arithmetic import outside
 from covey.blocks.coupling import position_and_velocity
-from covey.component import Array, Port
+from covey.component import Array, Component, Port
+from covey.layout import per_entry
 from covey.parameters import outer, parameter
 
 
@@ -14,18 +15,23 @@ def norm1(zeta: Array) -> Array:
     return jnp.abs(zeta).sum(axis=1, keepdims=True)
 
 
+def filtered_error(block: Component, coupled: Array) -> Array:
+    """ζ = δ + k1·e (34), with the block's k1."""
+    e, delta = position_and_velocity(block, coupled)
+    return delta + per_entry(block, "k1", e) * e
+
+
 class FilteredError(FunctionBlock):
     """ζ = δ + k1·e (34)"""
 
     inputs = {"coupled": "[e, δ] = H·error"}
     outputs = {"zeta": Port("the filtered error ζ", ("agent", "axis"), "{v}", record=True)}
     k1: Array = parameter(
-        outer("k1", 4.0), "the rate at which e decays once ζ is zero", "1/s", per_agent=True
+        outer("k1", 4.0), "the rate at which e decays once ζ is zero", "1/s", per_entry=True
     )
 
     def observe(self, coupled: Array) -> Array:
-        e, delta = position_and_velocity(self, coupled)
-        return delta + self.k1 * e
+        return filtered_error(self, coupled)
 
 
 class AdaptiveGain(ContinuousBlock):

@@ -117,6 +117,10 @@ class ThreeLayerNetwork(ContinuousBlock):
     spread: Array = parameter(0.1, "random start weights lie within ± this", ndim=0, at_least=0)
     hidden: tuple[int, int] | None = option(None, "the numbers of neurons (m1, m2)")
 
+    def validate(self, duration: float) -> None:
+        if self.weights is not None and self.spread != self.declared["spread"].default:
+            raise ValueError("spread has no effect beside weights")
+
     def initial(self, x: Array, zeta: Array, key: Array) -> Weights:
         agents, n = zeta.shape
         width = x.shape[1] + n + 5

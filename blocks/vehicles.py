@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 
 from covey.component import Array, Port
+from covey.layout import per_entry
 from covey.parameters import parameter
 from covey.plant import AgentsBlock
 
@@ -105,7 +106,7 @@ class Quadrotor(AgentsBlock):
     max_thrust: Array = parameter(
         25.0, "the largest thrust per mass", "m/s²", per_agent=True, above=0, finite=False
     )
-    drag: Array = parameter(0.0, "linear drag per mass", "1/s", per_agent=True, at_least=0)
+    drag: Array = parameter(0.0, "linear drag per mass", "1/s", per_entry=True, at_least=0)
     g: Array = parameter(9.81, "gravity", "m/s²", per_agent=True, above=0)
     v0: Array = parameter(0.0, "start velocities")
 
@@ -128,7 +129,7 @@ class Quadrotor(AgentsBlock):
         thrust = jnp.clip(z / up[:, 2:], 0.0, self.max_thrust)
         lean = jnp.clip(wanted, -self.max_tilt, self.max_tilt) - tilt
         turning = self.bandwidth * (self.bandwidth * lean - 2 * self.damping * tilt_rate)
-        return v, thrust * up - gravity - self.drag * v + w, tilt_rate, turning
+        return v, thrust * up - gravity - per_entry(self, "drag", v) * v + w, tilt_rate, turning
 
     def observe(self, p: Array, v: Array) -> Array:
         return jnp.concatenate([p, v], axis=1)

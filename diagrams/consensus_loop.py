@@ -13,6 +13,7 @@ from covey.diagrams.formation_loop import PAPER
 from covey.diagrams.neural_mpc import NeuralMpc
 from covey.errors import ModelError
 from covey.graph import Graph, as_graph
+from covey.layout import shared
 
 GRAPHS = (
     Graph([[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]], pinning=[1, 0, 0, 0]),
@@ -70,7 +71,9 @@ def switching_consensus(
     if disturbance is PAPER:
         Bd = getattr(plant, "Bd", None)
         phase = None if Bd is None else np.resize([0, np.pi / 2], Bd.shape[1] if len(Bd) > 1 else 1)
-        disturbance = None if phase is None else blocks.SinusoidalDisturbance(0.02, phase=phase)
+        disturbance = (
+            None if phase is None else blocks.SinusoidalDisturbance(0.02, 1, shared(phase, graph.size))
+        )
 
     bd = Diagram("switching_consensus", graph=graph, period=period, seed=seed)
     bd.declare("transition", transition, "the modes' Markov matrix", convert=as_transition)

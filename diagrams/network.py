@@ -51,8 +51,10 @@ class Network(Delaying):
     burst: Array = parameter(
         None, "the mean number of messages lost in a row; independent by default", ndim=0, at_least=1
     )
-    noise: Array = parameter(None, "standard deviation: a number, one per state or one per agent", at_least=0)
-    quantum: Array = parameter(None, "the quantiser's step, shaped as `noise`", at_least=0)
+    noise: Array = parameter(
+        None, "the standard deviation of each state's measurement", per_entry=True, at_least=0
+    )
+    quantum: Array = parameter(None, "the quantiser's step for each state", per_entry=True, at_least=0)
     threshold: Array = parameter(
         None, "the change in its state at which an agent sends", per_agent=True, at_least=0
     )

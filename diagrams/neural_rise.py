@@ -8,6 +8,7 @@ from covey.blocks.three_layer import as_weights
 from covey.component import Array
 from covey.diagram import Diagram
 from covey.diagrams.robust import wire_rise
+from covey.layout import require_alike
 from covey.parameters import option, parameter
 from covey.subsystem import Subsystem
 
@@ -30,10 +31,10 @@ class NeuralRise(Subsystem):
 
     inputs = {"coupled": COUPLED, "x": "the agents' states [p, v]", "shortfall": SHORTFALL}
     outputs = {"u": CONTROL}
-    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_agent=True)
+    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_entry=True)
     k2: Array = parameter(37.5, "gain of the integrals and of the tuning laws", "1/s", per_agent=True)
-    k3: Array = parameter(380.0, "feedback gain", per_agent=True)
-    k4: Array = parameter(2.0, "feedback gain, added to k3", per_agent=True)
+    k3: Array = parameter(380.0, "feedback gain", per_entry=True)
+    k4: Array = parameter(2.0, "feedback gain, added to k3", per_entry=True)
     alpha: Array = parameter(0.05, "learning rate of W", per_agent=True, at_least=0)
     beta: Array = parameter(0.05, "learning rate of Z", per_agent=True, at_least=0)
     gamma: Array = parameter(0.05, "learning rate of V", per_agent=True, at_least=0)
@@ -60,6 +61,7 @@ class NeuralRise(Subsystem):
     def _follow_preset(self) -> None:
         for name in set().union(*PRESETS.values()) - self.explicit:
             super().assign(name, PRESETS[self.preset].get(name, self.declared[name].default))
+        require_alike(self, "k3", "k4")
 
     def build(self, bd: Diagram) -> None:
         bd.add("filter", blocks.FilteredError())

@@ -13,9 +13,9 @@ class SlidingMode(Subsystem):
 
     inputs = {"coupled": COUPLED}
     outputs = {"u": CONTROL}
-    gain: Array = parameter(description="of the sign; above what it must reject", per_agent=True)
-    k: Array = parameter(0.0, "gain on ζ, which speeds up the reaching phase", per_agent=True)
-    k1: Array = parameter(4.0, "the rate at which e decays while sliding", "1/s", per_agent=True)
+    gain: Array = parameter(description="of the sign; above what it must reject", per_entry=True)
+    k: Array = parameter(0.0, "gain on ζ, which speeds up the reaching phase", per_entry=True)
+    k1: Array = parameter(4.0, "the rate at which e decays while sliding", "1/s", per_entry=True)
 
     def build(self, bd: Diagram) -> None:
         bd.add("filter", blocks.FilteredError())
@@ -47,10 +47,10 @@ class Rise(Subsystem):
 
     inputs = {"coupled": COUPLED, "shortfall": SHORTFALL}
     outputs = {"u": CONTROL}
-    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_agent=True)
+    k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_entry=True)
     k2: Array = parameter(37.5, "gain of the integral", "1/s", per_agent=True)
-    k: Array = parameter(382.0, "feedback gain", per_agent=True)
-    gain: Array = parameter(50.0, "of the sign; above the rate of what it must reject", per_agent=True)
+    k: Array = parameter(382.0, "feedback gain", per_entry=True)
+    gain: Array = parameter(50.0, "of the sign; above the rate of what it must reject", per_entry=True)
     anti_windup: Array = blocks.ConsensusPID.anti_windup
 
     def build(self, bd: Diagram) -> None:

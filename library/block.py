@@ -13,12 +13,25 @@ from covey.component import PROVIDED, Component, as_clock
 from covey.engine.host import Host
 from covey.engine.netlist import Node
 from covey.errors import ModelError, unknown
-from covey.parameters import REQUIRED, Expression, option
+from covey.expressions import REQUIRED, Expression
+from covey.parameters import option
+from covey.wiring import owner
+
+_REMADE = ("host", "node", "outports")  # by each compile
+
+
+class _Missing(AttributeError):
+    """Looks for the nearest name only when it is shown, as `hasattr` raises many."""
+
+    def __str__(self) -> str:
+        return str(unknown("port or parameter", *self.args))
 
 
 class Part(Component, bdsim.Block):
     """What blocks and subsystems share: they are built from parameters, and have named ports."""
 
+    _kind = "function"
+    """bdsim's class of block."""
     clock: Any = option(
         None,
         "a period, a (period, offset) pair or covey.Every(n); with it the block is sampled and held, "
@@ -27,9 +40,7 @@ class Part(Component, bdsim.Block):
     )
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
-        blockclass = cls._blockclass
         super().__init_subclass__(**kwargs)
-        cls._blockclass = blockclass  # bdsim would derive one from a name that ends in "Block"
         for name in cls.declared.keys() & {*dir(bdsim.Block), *dir(Component)}:
             raise ModelError(
                 f"{cls.__name__}: {name!r} cannot name a parameter, as every block has it already"
@@ -49,7 +60,7 @@ class Part(Component, bdsim.Block):
             bd.add_block(self)
 
     def _become_block(self, name: str | None) -> None:
-        bdsim.Block.__init__(self, name=name)
+        bdsim.Block.__init__(self, name=name, blockclass=self._kind)
         for parameter in self.declared:
             self.add_param(parameter, when="setup", coerce=False)
         self._name_ports()
@@ -75,14 +86,15 @@ class Part(Component, bdsim.Block):
             self._name_ports()
 
     def __setattr__(self, name: str, value: Any) -> None:
-        # bdsim would make a new attribute of a misspelt port or parameter.
-        if not name.startswith("_") and "settings" not in vars(self):
+        if name[0] == "_":  # bdsim sets dozens of these for each block
+            object.__setattr__(self, name, value)
+        elif "settings" not in vars(self):
             raise ModelError(f"{self.title}: in place of an __init__, declare {name} = covey.parameter(...)")
-        if name in self.declared:
+        elif name in self.declared:
             self.assign(name, value)
-        elif name.startswith("_") or hasattr(type(self), name) or name in self.inputs:
+        elif hasattr(type(self), name) or name in self.inputs:
             super().__setattr__(name, value)
-        else:
+        else:  # bdsim would make a new attribute of a misspelt port or parameter
             raise unknown("input or parameter", name, [*self.inputs, *self.declared], self.name or self.title)
 
     def __getattr__(self, name: str) -> Any:
@@ -92,17 +104,11 @@ class Part(Component, bdsim.Block):
             return super().__getattr__(name)
         except AttributeError:
             known = [*self.inputs, *self.outputs, *self.declared]
-            raise AttributeError(
-                str(unknown("port or parameter", name, known, self.name or self.title))
-            ) from None
+            raise _Missing(name, known, self.name or self.title) from None
 
     def __getstate__(self) -> dict[str, Any]:
-        kept = {
-            name: value for name, value in vars(self).items() if not name.startswith("_") or name == "_bd"
-        }
-        return {name: value for name, value in kept.items() if name not in ("host", "node")} | {
-            "name": self.name
-        }
+        kept = {name: value for name, value in vars(self).items() if name[0] != "_" and name not in _REMADE}
+        return kept | {"name": self.name, "_bd": owner(self)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         name, bd = state.pop("name"), state.pop("_bd")
@@ -179,13 +185,13 @@ class SourceBlock(Block):
     in `next_break(self, since)` when it switches next. The solver then stops there exactly.
     """
 
-    _blockclass = "source"
+    _kind = "source"
 
 
 class FunctionBlock(Block):
     """A block without states. Write `observe`, which gives the outputs from the inputs."""
 
-    _blockclass = "function"
+    _kind = "function"
 
 
 class ContinuousBlock(Block):
@@ -195,7 +201,7 @@ class ContinuousBlock(Block):
     state of the same name. Set `slow = True` if the states are never stiff.
     """
 
-    _blockclass = "continuous"
+    _kind = "continuous"
 
     def deriv(self, t: float, u: list[Any], x: np.ndarray) -> np.ndarray:
         return self.host.deriv(self.node, t, u, x)
@@ -208,5 +214,5 @@ class SampledBlock(Block):
     x[0] = `initial`. Where the two share work, write `sample`, which returns (y[k], x[k + 1]).
     """
 
-    _blockclass = "sampled"
+    _kind = "sampled"
     always_sampled = True

@@ -13,7 +13,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.errors import ModelError, unknown
-from covey.parameters import REQUIRED, Configurable, Parameter, numbers
+from covey.expressions import REQUIRED, Expression
+from covey.parameters import Configurable, Parameter, numbers
 
 Array: TypeAlias = Any
 EQUATIONS = ("initial", "observe", "derivative", "update", "sample", "halt", "next_break")
@@ -133,9 +134,10 @@ class Component(Configurable):
         vars(twin).update(vars(self), **attributes)
         return twin
 
-    def among(self, graph: Any, path: str) -> Self:
-        """A snapshot for one run on `graph`, which may be None. Here a block may use the agents' labels."""
-        return self.view()
+    def follows(self, name: str) -> bool:
+        """Whether its settings show that it reads the enclosing parameter called `name`."""
+        bound = (value for value in self.settings.values() if isinstance(value, Expression))
+        return any(reference.name == name for value in bound for reference in value.references())
 
     def has(self, equation: str) -> bool:
         return hasattr(type(self), equation)

@@ -7,18 +7,17 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import bdsim
-from bdsim.blocks import Constant, Null
 
-from covey.component import Component, Port, as_clock, seconds
-from covey.engine.netlist import Netlist, Node
+from covey.component import Port, as_clock, seconds
 from covey.errors import ModelError, unknown
+from covey.flattening import flatten
 from covey.graph import as_graph
 from covey.inventory import inventory
-from covey.modifiers import descend, modify, owner, remember, unattached
+from covey.modifiers import Target, descend, modified
 from covey.parameters import Configurable, Parameter, option, outer, parameter
 from covey.runtime import FactoryDiagram
 from covey.tables import Table
-from covey.wiring import End, Same, Wiring, ports
+from covey.wiring import End, Same, Wiring, owner, ports, unattached
 
 
 class Diagram(Configurable, FactoryDiagram):
@@ -50,7 +49,7 @@ class Diagram(Configurable, FactoryDiagram):
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in vars(self).get("declared", ()):
-            self.assign(name, value, name)
+            self.set({name: value})
         else:
             super().__setattr__(name, value)
 
@@ -62,32 +61,23 @@ class Diagram(Configurable, FactoryDiagram):
         """
         if name in self.wiring.parts:
             raise ModelError(f"the name {name!r} is taken; use replace to swap a block")
-        part = block if isinstance(block, Same) else self._adopt(name, block)
-        known = ports(self.wiring.part(part.sibling) if isinstance(part, Same) else part, "inputs")
+        is_reused = isinstance(block, Same)
+        known = ports(self.wiring.part(block.sibling) if is_reused else _as_block(block, name), "inputs")
         for port in inputs.keys() - set(known):
             raise unknown("input", port, known, name)
-        self.wiring.parts[name] = part
+        self.wiring.parts[name] = part = block if is_reused else self._adopt(name, block)
         if (slot_clock := as_clock(clock, f"{name}.clock")) is not None:
             self.wiring.clocks[name] = slot_clock
         for port, source in inputs.items():
             self.connect(source, f"{name}.{port}")
         return part
 
-    def _adopt(self, name: str, block: Any) -> bdsim.Block:
-        if not isinstance(block, bdsim.Block):
-            hint = f"; did you mean {block.__name__}()?" if isinstance(block, type) else ""
-            raise ModelError(f"{name}: expected a block or a subsystem, got {block!r:.60}{hint}")
-        if owner(block) is self and not isinstance(block, Component) and (fresh := self._unwired(block)):
-            del self.wiring.parts[fresh]  # made by a factory, as in bd.add("gain", bd.GAIN(2))
-        elif owner(block) is not None:
+    def _adopt(self, name: str, block: bdsim.Block) -> bdsim.Block:
+        self.wiring.release(block)
+        if owner(block) is not None:
             block = unattached(block, self.wiring.stock_clocks)
         block.name, block.bd = name, self
         return block
-
-    def _unwired(self, block: bdsim.Block) -> str | None:
-        name = next((name for name, part in self.wiring.parts.items() if part is block), None)
-        ends = [*self.wiring.links, *self.wiring.links.values()]
-        return None if any(isinstance(end, tuple) and end[0] == name for end in ends) else name
 
     def connect(self, start: Any, *ends: Any, name: str | None = None) -> None:
         """Wire an output to inputs. Each is "block.port", a block with one such port, or a bdsim plug."""
@@ -135,15 +125,24 @@ class Diagram(Configurable, FactoryDiagram):
 
     def set(self, params: Mapping[str, Any]) -> Self:
         """Change parameters for good, by dotted path: `bd.set({"controller.k3": 500})`."""
-        for path, value in params.items():
-            modify(self, path, value)
-        return self
+        with modified(self, params, for_good=True):
+            return self
+
+    def consequences(self) -> dict[str, Any]:
+        """The modifiers that must follow a change, for a loop whose defaults depend on its parts."""
+        return {}
 
     def replace(self, path: str, block: Any) -> Self:
         """Put `block` in the place of the one at `path`, wired by port name, as Modelica's redeclare does."""
-        scopes, holder, name = descend(self, path)
-        if block is None and name in getattr(holder, "declared", ()):
+        target = descend(self, path)
+        if block is None and target.name in getattr(target.holder, "declared", ()):
             return self.set({path: None})
+        self.swap(target, _as_block(block, path))
+        return self.set({})
+
+    def swap(self, target: Target, block: bdsim.Block) -> None:
+        """The wiring of `replace`, without its `consequences`."""
+        path, _, holder, name = target
         level = getattr(holder, "subsystem", holder)
         if not isinstance(level, Diagram):
             raise ModelError(f"cannot replace {path}: {path.rpartition('.')[0]} is not a covey subsystem")
@@ -152,27 +151,18 @@ class Diagram(Configurable, FactoryDiagram):
                 f"cannot replace {path}: it is the block {entry.sibling!r} used again; replace that"
             )
         level.wiring.part(name)
-        for maker in (self, level):  # a factory such as bd.GAIN has added the block already
-            if fresh := not isinstance(block, Component) and maker._unwired(block):
-                del maker.wiring.parts[fresh]
-                block.bd = None
-        if isinstance(block, bdsim.Block):
-            level.wiring.replaced(name, block, path)  # refuse before anything changes
-        level.wiring = level.wiring.replaced(name, level._adopt(name, block), path)
-        if holder is not self:
-            remember(
-                [*scopes, type(scopes[0])(path.rpartition(".")[0], "", holder, level.wiring)],
-                path,
-                "replace",
-                block,
-            )
-        return self
+        self.wiring.release(block)
+        level.wiring.release(block)
+        wiring = level.wiring.replaced(name, block, path)  # refuses before anything changes
+        wiring.parts[name] = level._adopt(name, block)
+        level.wiring = wiring
+        target.remember("replace", block)
 
     def __getitem__(self, path: Any) -> Any:
         """The block at a dotted path."""
         if not isinstance(path, str):
             return super().__getitem__(path)
-        _, holder, name = descend(self, path)
+        _, _, holder, name = descend(self, path)
         return (self.wiring if holder is self else Wiring.inside(holder) or Wiring()).part(name)
 
     def __len__(self) -> int:
@@ -221,51 +211,16 @@ class Diagram(Configurable, FactoryDiagram):
 
     def compile(self, *args: Any, **kwargs: Any) -> bool:
         """Make bdsim's flat lists anew from the hierarchy, which stays as it is."""
-        self.stand_ins: dict[str, bdsim.Block] = {}  # bdsim needs an object for each use of a block
-        netlist = Netlist(self, compiled=False)
-        clocks = list(dict.fromkeys(clock for s in netlist.scopes for clock in s.wiring.stock_clocks))
-        for node in netlist.nodes.values():
-            if node.home != node.path:  # bdsim's own blocks keep part of their state in attributes
-                twin = unattached(node.part, clocks) if node.component.stock else copy.copy(node.part)
-                node.part = self.stand_ins[node.path] = twin
-        self.clocklist = clocks
-        self._flatten(netlist)
+        flatten(self)
         self.compiling = True
         try:
             return bool(super().compile(*args, **kwargs))
         finally:
             self.compiling = False
 
-    def _flatten(self, netlist: Netlist) -> None:
-        nodes = netlist.nodes
-        for node in nodes.values():
-            node.part.bd = self
-            if isinstance(node.scope.part, Configurable):
-                above = [scope.name for scope in node.scope.chain() if scope.name]
-                node.part.name = "/".join([*reversed(above), _own_name(node)])
-        self.blocklist, self.wirelist, self.subsystems = [node.part for node in nodes.values()], [], {}
-        for clock in self.clocklist:
-            clock.bd = self
-            clock.blocklist = [block for block in clock.blocklist if block in self.blocklist]
 
-        def plug(source: Any) -> bdsim.Plug:
-            if isinstance(source, tuple):
-                return nodes[source[0]].part[list(nodes[source[0]].component.outputs).index(source[1])]
-            self.blocklist.append(Constant(source, name=f"_default.{len(self.blocklist)}"))
-            return self.blocklist[-1][0]
-
-        for node in nodes.values():
-            self.wirelist += [bdsim.Wire(plug(s), node.part[i]) for i, s in enumerate(node.sources.values())]
-        for scope in netlist.scopes[1:]:  # so that bdsim can watch a subsystem's outputs
-            if isinstance(scope.part, Component) and scope.parent:
-                ends = [netlist.resolve(scope.parent, (scope.name, port)) for port in scope.wiring.outputs]
-                scope.part.outports = [plug(end) for end in ends]  # type: ignore[attr-defined]
-        # bdsim prints a line for each output that leads nowhere.
-        wired = {(wire.start.block, wire.start.port) for wire in self.wirelist}
-        if loose := [b[i] for b in self.blocklist for i in range(b.nout) if (b, i) not in wired]:
-            self.blocklist.append(sink := Null(len(loose), name="_unused"))
-            self.wirelist += [bdsim.Wire(end, sink[i]) for i, end in enumerate(loose)]
-
-
-def _own_name(node: Node) -> str:
-    return node.path.removeprefix(node.scope.path + ".") if node.scope.path else node.path
+def _as_block(block: Any, where: str) -> bdsim.Block:
+    if not isinstance(block, bdsim.Block):
+        hint = f"; did you mean {block.__name__}()?" if isinstance(block, type) else ""
+        raise ModelError(f"{where}: expected a block or a subsystem, got {block!r:.60}{hint}")
+    return block

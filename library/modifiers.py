@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import copy
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 import bdsim
 import numpy as np
@@ -17,139 +16,175 @@ from covey.engine.netlist import Scope, join
 from covey.errors import ModelError, unknown
 from covey.labels import aligned
 from covey.parameters import Configurable
-from covey.wiring import Same, Wiring
+from covey.readers import require_reader
+from covey.wiring import Same, Wiring, unattached
 
 _LOCK = threading.RLock()
 
 
-def descend(bd: bdsim.BlockDiagram, path: str) -> tuple[list[Scope], Any, str]:
-    """Follow `path` down to the part that holds its last word: the scopes passed, that part, and the word."""
-    scopes: list[Scope] = []
-    at, _, rest = path.replace(":", ".").replace("/", ".").rpartition(".")
+class Target(NamedTuple):
+    """Where a path leads."""
+
+    path: str
+    scopes: list[Scope]
+    """Those passed on the way, from the top."""
+    holder: Any
+    name: str
+    """The rest of the path, within the holder."""
+
+    @property
+    def inside(self) -> Wiring | None:
+        """The holder's wiring, if it is a diagram or a subsystem of ours."""
+        return getattr(getattr(self.holder, "subsystem", self.holder), "wiring", None)
+
+    def unknown(self, kind: str, known: Any) -> ModelError:
+        return unknown(kind, self.name, known, self.path.rpartition(".")[0])
+
+    def free_setting(self, holder: Configurable) -> list[tuple[Configurable, str]]:
+        """`holder`, then views of the blocks in its options, each with its setting along the path."""
+        chain, name = [], self.name
+        while "." in name and isinstance(inner := holder.settings.get(name.partition(".")[0]), Component):
+            head, _, name = name.partition(".")
+            chain.append((holder, head))
+            holder = inner.view()
+        if owners := owner_of(holder.settings.get(name), self.scopes[-1] if self.scopes else None):
+            raise ModelError(
+                f"{self.path} is bound to {' and '.join(dict.fromkeys(owners))}; change that instead"
+            )
+        return [*chain, (holder, name)]
+
+    def remember(self, method: str, value: Any) -> None:
+        """Note a change in each subsystem around it, so that it survives their rebuilding."""
+        around = [(scope.path, scope.part) for scope in self.scopes[1:]]
+        if method == "replace" and self.scopes:
+            around.append((self.path.removesuffix(f".{self.name}"), self.holder))
+        for at, part in around:
+            if hasattr(part, "edits"):
+                inner = self.path.removeprefix(f"{at}.")
+                others = {
+                    key: edit for key, edit in part.edits.items() if not f"{key}.".startswith(f"{inner}.")
+                }
+                part.edits = others | {inner: (method, value)}
+
+
+def descend(bd: bdsim.BlockDiagram, path: str) -> Target:
+    """Follow `path` down to the part that holds its end."""
+    if not isinstance(path, str):
+        raise ModelError(f'expected a dotted path, such as "controller.k3", got {path!r:.60}')
+    path = path.replace(":", ".").replace("/", ".")
+    at, _, rest = path.rpartition(".")
     for name, flattened in bd.subsystems.items():  # bdsim's compile has put their insides in their place
         if name.replace("/", ".") == at:
-            return scopes, flattened, rest
-    holder, wiring, rest, at = bd, Wiring.of(bd), path.replace(":", "."), ""
+            return Target(path, [], flattened, rest)
+    scopes: list[Scope] = []
+    wiring: Wiring | None = Wiring.of(bd)
+    holder, rest, at = bd, path, ""
     while wiring is not None and (found := wiring.split(rest)) and found[1]:
         scopes.append(Scope(at, at, holder, wiring, scopes[-1] if scopes else None))
         name, rest = found
-        if isinstance(entry := wiring.parts[name], Same):
-            raise ModelError(f"cannot change {path}: {join(at, name)} is the block {join(at, entry.sibling)}")
-        holder, at = entry, join(at, name)
-        wiring = Wiring.inside(holder)  # type: ignore[assignment]
+        if isinstance(holder := wiring.parts[name], Same):
+            raise ModelError(
+                f"cannot change {path}: {join(at, name)} is the block {join(at, holder.sibling)}"
+            )
+        at, wiring = join(at, name), Wiring.inside(holder)
     if "." in rest and wiring is not None and rest not in wiring.parts:
         raise unknown("block", rest.partition(".")[0], wiring.parts, at)
-    return scopes, holder, rest
+    return Target(path, scopes, holder, rest)
 
 
-def modify(bd: bdsim.BlockDiagram, path: str, value: Any) -> None:
-    """Set the parameter at `path`, as if the diagram had been built with that value."""
-    scopes, holder, name = descend(bd, path)
-    parts, declared = getattr(_level(holder), "parts", ()), getattr(holder, "declared", ())
+def modify(bd: Any, target: Target, value: Any) -> None:
+    """Set a parameter, or swap a block, as if the diagram had been built that way."""
+    path, _, holder, name = target
+    parts = getattr(target.inside, "parts", ())
     if isinstance(value, bdsim.Block) and name in parts:
-        bd.replace(path, unattached(value))  # type: ignore[attr-defined]
+        bd.swap(target, unattached(value))
         return
-    if name in parts and name not in declared:
-        raise ModelError(f"{path} is a block: expected another block, or a path to one of its parameters")
-    if isinstance(value, bdsim.Block) and parts and "." not in name and name not in declared:
-        raise unknown("block", name, parts, path.rpartition(".")[0])
+    if parts and name not in holder.declared:
+        if name in parts:
+            raise ModelError(f"{path} is a block: expected another block, or a path to one of its parameters")
+        if isinstance(value, bdsim.Block):
+            raise target.unknown("block", parts)
     if isinstance(holder, Configurable):
-        _assign(holder, name, value, path, scopes[-1] if scopes else None)
-    elif name in (known := holder.parameters() if isinstance(holder, bdsim.Block) else ()):
+        changed = value
+        for owner, setting in reversed(target.free_setting(holder)):
+            owner.assign(setting, changed, path)
+            changed = owner
+    else:
+        _stock_value(target)
         for block in _with_stock_insides(holder) if holder.nout else ():
             block.done_safe()  # bdsim's own run leaves a block marked as running, which locks x0 and T
         try:
             holder.set_param(name, value)
         except (TypeError, ValueError) as error:
             raise ModelError(f"{path}: {error}") from error
-    else:
-        raise unknown("parameter", name, known, path.rpartition(".")[0])
-    remember(scopes, path, "set", value)
+    target.remember("set", value)
 
 
-def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
-    try:
-        return block.bd
-    except RuntimeError:
-        return None
-
-
-def unattached(block: bdsim.Block, clocks: Sequence[bdsim.Clock] = ()) -> bdsim.Block:
-    """A copy of a block that is in no diagram, and shares these clocks with the original."""
-    copies: dict[int, Any] = {id(owner(block)): None, **{id(clock): clock for clock in clocks}}
-    twin = copy.deepcopy(block, copies)
-    for clock in clocks:
-        clock.blocklist += [copies[id(ticked)] for ticked in clock.blocklist if id(ticked) in copies]
-    return twin
-
-
-def _level(holder: Any) -> Wiring | None:
-    return getattr(getattr(holder, "subsystem", holder), "wiring", None)
-
-
-def _assign(holder: Configurable, name: str, value: Any, path: str, scope: Scope | None) -> None:
-    head, _, rest = name.partition(".")
-    if rest and isinstance(inner := holder.settings.get(head), Component):
-        changed = inner.view()
-        _assign(changed, rest, value, path, scope)
-        name, value = head, changed
-    _require_free(holder, name, path, scope)
-    holder.assign(name, value, path)
-
-
-def _require_free(holder: Configurable, name: str, path: str, scope: Scope | None) -> None:
-    if owners := owner_of(holder.settings.get(name), scope):
-        raise ModelError(f"{path} is bound to {' and '.join(dict.fromkeys(owners))}; change that instead")
+def _stock_value(target: Target) -> Any:
+    known = target.holder.parameters() if isinstance(target.holder, bdsim.Block) else {}
+    if target.name not in known:
+        raise target.unknown("parameter", known)
+    return known[target.name]
 
 
 def free_value(bd: bdsim.BlockDiagram, path: str) -> Any:
     """The numbers of the parameter at `path`, for a search to start from."""
-    scopes, holder, name = descend(bd, path)
-    while isinstance(holder, Configurable) and "." in name and name.partition(".")[0] in holder.settings:
-        holder, name = holder.settings[name.partition(".")[0]], name.partition(".")[2]
-    ours = isinstance(holder, Configurable)
-    known = holder.settings if ours else holder.parameters() if isinstance(holder, bdsim.Block) else {}
-    if name not in known:
-        raise unknown("parameter", name, known, path.rpartition(".")[0])
-    value = known[name]
-    if ours:
-        _require_free(holder, name, path, scopes[-1] if scopes else None)
-        value = getattr(value, "fallback", value) if holder.declared[name].traced else None
+    target = descend(bd, path)
+    if isinstance(holder := target.holder, Configurable):
+        owner, name = target.free_setting(holder)[-1]
+        if name not in owner.settings:
+            raise unknown("parameter", name, owner.settings, path.rpartition(".")[0])
+        value = getattr(owner.settings[name], "fallback", owner.settings[name])
+        value = value if owner.declared[name].traced else None
+    else:
+        value = _stock_value(target)
     if not isinstance(value, int | float | np.ndarray):
         raise ModelError(f"{path} has no numbers to vary; a parameter that is None needs a value in params=")
     return aligned(value, getattr(bd, "graph", None), path)
 
 
-def remember(scopes: list[Scope], path: str, method: str, value: Any) -> None:
-    """Note a change within each subsystem it passed through, so that it survives their rebuilding."""
-    for scope in scopes[1:]:
-        if hasattr(scope.part, "edits"):
-            inner = path.replace("/", ".").removeprefix(scope.path + ".")
-            others = {
-                key: edit for key, edit in scope.part.edits.items() if not f"{key}.".startswith(f"{inner}.")
-            }
-            scope.part.edits = others | {inner: (method, value)}
-
-
 @contextlib.contextmanager
-def modified(bd: bdsim.BlockDiagram, params: Mapping[str, Any] | None) -> Iterator[None]:
-    """The diagram with modifiers applied, for this thread alone, and as it was afterwards."""
+def modified(bd: Any, params: Mapping[str, Any] | None, for_good: bool = False) -> Iterator[None]:
+    """The diagram with modifiers, for this thread alone. They are undone afterwards, or if one fails."""
+    if params is not None and not hasattr(params, "items"):
+        raise ModelError(f'params: expected a dict, such as {{"controller.k3": 500}}, got {params!r:.60}')
+    saved: list[tuple[Any, dict[str, Any]]] = []
+
+    def change(path: str, value: Any) -> Target:
+        target = descend(bd, path)
+        touched = [scope.part for scope in target.scopes[1:]] + _with_stock_insides(target.holder)
+        touched += [target.holder.subsystem] if hasattr(target.holder, "edits") else []
+        saved.extend((part, dict(vars(part))) for part in touched)
+        modify(bd, target, value)
+        return target
+
     with _LOCK:
-        saved: list[tuple[Any, dict[str, Any]]] = []
         try:
             # Outer ones first: an option of a subsystem rebuilds what is inside it.
-            for path in sorted(params or {}, key=lambda path: path.count(".")):
-                scopes, holder, _ = descend(bd, path)
-                touched = [scope.part for scope in scopes[1:]] + _with_stock_insides(holder)
-                touched += [holder.subsystem] if hasattr(holder, "edits") else []
-                saved += [(part, dict(vars(part))) for part in touched]
-                modify(bd, path, params[path])  # type: ignore[index]
+            items = sorted(() if params is None else params.items(), key=lambda item: str(item[0]).count("."))
+            targets = [change(path, value) for path, value in items]
+            if (targets or for_good) and hasattr(bd, "wiring"):
+                saved.append((bd, dict(vars(bd))))
+                for path, value in bd.consequences().items():
+                    change(path, value)
+            for target in targets:
+                _require_effect(bd, target)
+            if for_good:
+                saved.clear()
             yield
         finally:
             for part, attributes in reversed(saved):
                 for name in vars(part).keys() - attributes:
                     del vars(part)[name]
                 vars(part).update(attributes)
+
+
+def _require_effect(bd: bdsim.BlockDiagram, target: Target) -> None:
+    """A block reads its own parameters, but a diagram or a subsystem only offers them."""
+    path, _, holder, name = target
+    has_numbers = isinstance(getattr(holder, "settings", {}).get(name), np.ndarray | tuple)
+    if has_numbers and holder.declared[name].traced and (inside := target.inside) is not None:
+        require_reader(bd, inside, path)
 
 
 def _with_stock_insides(part: Any) -> list[Any]:

@@ -1,107 +1,17 @@
-"""Declared parameters, their checks, and expressions that bind one to another."""
+"""Declared parameters and their checks."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from covey.errors import ModelError, unknown
+from covey.expressions import REQUIRED, Expression, Outer, gathered
 from covey.labels import split_labels, with_labels
-
-REQUIRED: Any = ...
-
-
-def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Expression]:
-    def apply(self: Expression, *others: Any) -> Expression:
-        return Expression(function, (*others, self) if reflected else (self, *others))
-
-    return apply
-
-
-def _module(operands: tuple[Any, ...]) -> Any:
-    return jnp if any(isinstance(operand, jax.Array) for operand in operands) else np
-
-
-def _call(name: str, *operands: Any) -> Any:
-    return getattr(_module(operands), name)(*operands)
-
-
-def _stacked(*entries: Any) -> Any:
-    return _module(entries).array(entries)
-
-
-def _gathered(value: Any) -> Any:
-    """A list that holds expressions, at any depth, as one expression. Anything else as it is."""
-    if not isinstance(value, list | tuple):
-        return value
-    entries = tuple(map(_gathered, value))
-    return Expression(_stacked, entries) if any(isinstance(e, Expression) for e in entries) else value
-
-
-@dataclass(frozen=True, eq=False)
-class Expression:
-    """A value computed from the parameters of an enclosing subsystem or diagram."""
-
-    function: Callable[..., Any]
-    operands: tuple[Any, ...]
-
-    __add__, __radd__ = _operator(operator.add), _operator(operator.add, True)
-    __sub__, __rsub__ = _operator(operator.sub), _operator(operator.sub, True)
-    __mul__, __rmul__ = _operator(operator.mul), _operator(operator.mul, True)
-    __truediv__, __rtruediv__ = _operator(operator.truediv), _operator(operator.truediv, True)
-    __pow__, __neg__ = _operator(operator.pow), _operator(operator.neg)
-
-    __abs__, __getitem__ = _operator(operator.abs), _operator(operator.getitem)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Expression:
-        if method != "__call__" or options or not hasattr(jnp, ufunc.__name__):
-            self._refuse()
-        return Expression(_call, (ufunc.__name__, *operands))
-
-    def _refuse(self, *others: Any) -> NoReturn:
-        raise ModelError(
-            "a parameter has no value while wiring. Declare it with covey.option to branch on it, "
-            "or compute with covey.expression(function, parameter, ...)"
-        )
-
-    __bool__ = __float__ = __index__ = __iter__ = __lt__ = __le__ = __gt__ = __ge__ = _refuse
-    __hash__ = object.__hash__
-
-    def __eq__(self, other: object) -> bool:
-        return self._refuse() if isinstance(other, int | float) else self is other
-
-    def evaluate(self, lookup: Callable[[Outer], Any]) -> Any:
-        return self.function(*(o.evaluate(lookup) if isinstance(o, Expression) else o for o in self.operands))
-
-    def references(self) -> Iterator[Outer]:
-        for operand in self.operands:
-            if isinstance(operand, Expression):
-                yield from operand.references()
-
-
-class Outer(Expression):
-    """The nearest enclosing parameter called `name`."""
-
-    name: str
-    fallback: Any
-
-    def __init__(self, name: str, fallback: Any = REQUIRED) -> None:
-        vars(self).update(function=Outer, operands=(name, fallback), name=name, fallback=fallback)
-
-    def __repr__(self) -> str:
-        return f"outer({self.name!r})"
-
-    def evaluate(self, lookup: Callable[[Outer], Any]) -> Any:
-        return lookup(self)
-
-    def references(self) -> Iterator[Outer]:
-        yield self
 
 
 def outer(name: str, fallback: Any = REQUIRED) -> Any:
@@ -147,6 +57,7 @@ class Parameter:
     traced: bool = True
     ndim: int | None = None
     per_agent: bool = False
+    per_entry: bool = False
     above: float | None = None
     at_least: float | None = None
     at_most: float | None = None
@@ -167,13 +78,13 @@ class Parameter:
         """`value` in the one form that equations see, or an error that says what is wrong."""
         if value is REQUIRED:
             raise ModelError(f"{where} is required ({self.description})")
-        value = _gathered(value) if self.traced else value
+        value = gathered(value) if self.traced else value
         optional = self.default is None or getattr(self.default, "fallback", REQUIRED) is None
         if (value is None and optional) or isinstance(value, Expression):
             return value
         if self.traced:
             value, labels = split_labels(value)
-            return with_labels((self.convert or self._numbers)(value, where), labels)
+            return with_labels((self.convert or self._numbers)(value, where), labels, self.per_entry)
         if self.convert is not None:
             return self.convert(value, where)
         if self.choices is not None and value not in self.choices:
@@ -193,7 +104,7 @@ class Parameter:
         is_vector = array.size == max(array.shape, default=1)
         if self.per_agent and is_vector:
             return array.reshape(() if array.size == 1 else (-1, 1))
-        if self.ndim == 0 and array.size == 1:
+        if (self.ndim == 0 or self.per_entry) and array.size == 1:
             return array.reshape(())
         if self.ndim == 1 and is_vector:
             return array.reshape(-1)
@@ -225,6 +136,7 @@ def parameter(default: Any = REQUIRED, description: str = "", unit: str = "", **
     """Declare a number or an array. Changing its value never recompiles.
 
     `per_agent=True` takes one number, or one per agent, which equations see as a column.
+    `per_entry=True` also takes one per axis or a table; equations read it with `layout.per_entry`.
     `ndim` fixes the number of axes; `above`, `at_least` and `at_most` bound the values;
     `finite=False` admits infinity; `convert(value, where)` replaces all of these checks.
     """

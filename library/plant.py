@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from covey.block import ContinuousBlock
 from covey.component import Array, Component, Port
 from covey.errors import ModelError
+from covey.layout import per_row
 from covey.parameters import parameter
 
 
@@ -15,28 +16,15 @@ def plant_order(block: Component) -> int:
     return getattr(block.outer("plant", None), "order", 2)
 
 
+def loop_axes(block: Component) -> int | None:
+    """The size of a position in a block's loop, if the loop has `starts` to tell it."""
+    starts = block.outer("starts", None)
+    return None if starts is None else (1, 1, *starts.shape[1:])[-1]
+
+
 def as_function(value: Any, where: str) -> Any:
     if not callable(value):
         raise ModelError(f"{where}: expected a function, got {value!r:.60}")
-    return value
-
-
-def per_entry(value: Array, name: str, signal: Array) -> Array:
-    """A number, one per agent, one per column or a table, ready to broadcast against a team signal."""
-    shape, full = jnp.shape(value), jnp.shape(signal)
-    if jnp.size(value) == 1:
-        return value.reshape(())
-    if len(full) == 2 and shape == full[:1]:
-        if full[0] == full[1]:
-            raise ValueError(
-                f"{name} is ambiguous with {full[0]} agents and as many columns; give a row [[a, b]] "
-                "for one value per column, or a column [[a], [b]] for one per agent"
-            )
-        return value[:, None]
-    if shape not in (full, full[1:], (1, *full[1:]), (*full[:1], 1)):
-        raise ValueError(
-            f"{name} must be a number, one per agent, one per column or a table of shape {full}, not {shape}"
-        )
     return value
 
 
@@ -54,14 +42,21 @@ class AgentsBlock(ContinuousBlock):
 
     p0: Array = parameter(None, "start positions, one row per agent; the loop's starts by default")
 
+    def follows(self, name: str) -> bool:
+        return super().follows(name) or (name == "starts" and self.p0 is self.settings.get("x0") is None)
+
     def start_positions(self) -> Array:
         if self.p0 is None:
-            return self.rows(self.outer("starts", 0.0), "the loop's starts, which stand for p0,", self.axes)
-        return self.rows(self.p0, "p0", self.axes)
+            return per_row(self, self.outer("starts", 0.0), "starts, which stands for p0,", self.axes)
+        return per_row(self, self.p0, "p0", self.axes or (loop_axes(self) if not self.p0.ndim else None))
 
     def like(self, p: Array, **values: Array) -> list[Array]:
         """Each value with one row per agent and one column per axis, as `p` has."""
-        return [jnp.broadcast_to(self.rows(a, name, p.shape[1]), p.shape) for name, a in values.items()]
+        rows = (
+            per_row(self, a, name, p.shape[1]) if name in self.declared else self.rows(a, name, p.shape[1])
+            for name, a in values.items()
+        )
+        return [jnp.broadcast_to(a, p.shape) for a in rows]
 
 
 class PlantBlock(AgentsBlock):

@@ -7,7 +7,9 @@ from typing import Any
 from covey.block import Part
 from covey.diagram import Diagram
 from covey.errors import ModelError
-from covey.parameters import Expression, outer
+from covey.expressions import Expression
+from covey.modifiers import descend, modify
+from covey.parameters import outer
 from covey.wiring import Same
 
 
@@ -19,7 +21,7 @@ class Subsystem(Part):
     the inner bus, and an output is wired by its name: `bd.connect("sum.y", "u")`.
     """
 
-    _blockclass = "subsystem"
+    _kind = "subsystem"
     subsystem: Diagram = None  # type: ignore[assignment]
     edits: dict[str, tuple[str, Any]] = {}
     """Changes made inside, by path, which a rebuild repeats."""
@@ -54,7 +56,7 @@ class Subsystem(Part):
                 )
         for path, (method, value) in self.edits.items():
             if method == "set":
-                bd.set({path: value})
+                modify(bd, descend(bd, path), value)
             else:
                 bd.replace(path, value)
         self.subsystem = bd
@@ -72,6 +74,3 @@ class Subsystem(Part):
 
     draw = Diagram.draw
     _repr_svg_ = Diagram._repr_svg_
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "outports"}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
@@ -31,6 +33,23 @@ def ports(part: Any, kind: str) -> list[str]:
         return list(getattr(part, kind))
     count, name = (part.nin, part.inport_name) if kind == "inputs" else (part.nout, part.outport_name)
     return [name(index).strip("[]") for index in range(count)]
+
+
+def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
+    """The diagram that holds a block."""
+    try:
+        return block.bd
+    except RuntimeError:
+        return None
+
+
+def unattached(block: bdsim.Block, clocks: Sequence[bdsim.Clock] = ()) -> bdsim.Block:
+    """A copy of a block that is in no diagram, and shares these clocks with the original."""
+    copies: dict[int, Any] = {id(owner(block)): None, **{id(clock): clock for clock in clocks}}
+    twin = copy.deepcopy(block, copies)
+    for clock in clocks:
+        clock.blocklist += [copies[id(ticked)] for ticked in clock.blocklist if id(ticked) in copies]
+    return twin
 
 
 @dataclass
@@ -142,6 +161,17 @@ class Wiring:
             self.source(source)  # a misspelt port fails on the line that has it
         self.links[target] = source
 
+    def release(self, block: Any) -> None:
+        """Give up an unwired stock block, which its factory has added in bd.add("gain", bd.GAIN(2))."""
+        if (
+            isinstance(block, Component)
+            or self.parts.get(name := str(block.name).rpartition("/")[2]) is not block
+        ):
+            return
+        if not any(isinstance(end, tuple) and end[0] == name for end in (*self.links, *self.links.values())):
+            del self.parts[name]
+            block.bd = None
+
     def replaced(self, name: str, new: Any, where: str) -> Wiring:
         """This wiring with another block in place of `name`, if its ports fit."""
         old = self.part(name)
@@ -166,7 +196,7 @@ class Wiring:
         def linked(source: End | str) -> End | str:
             return source if source in self.bus else kept(source)
 
-        result = Wiring(**vars(self))
+        result = copy.copy(self)
         result.parts = {**self.parts, name: new}
         result.bus = {signal: kept(source) for signal, source in self.bus.items()}
         result.exposed = {signal: (linked(source), port) for signal, (source, port) in self.exposed.items()}

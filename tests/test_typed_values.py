@@ -53,11 +53,31 @@ def test_rows_that_name_no_agent_stay_in_place():
         (STARTS.rename({"c": "z"}), "no agent 'z'"),
         (STARTS.rename({"c": "a"}), "twice"),
         (STARTS.T, "columns"),
+        (STARTS.loc[["a"]], r"names the agents \['a'\]"),
     ],
 )
 def test_wrong_labels_are_refused(value, message):
     with pytest.raises(covey.ModelError, match=f"plant.p0: .*{message}"):
         start(loop(), **{"plant.p0": value})
+
+
+def test_a_gain_for_some_agents_is_not_taken_for_all():
+    for some in (["a"], ["a", "b"]):
+        with pytest.raises(covey.ModelError, match="kp: it names the agents"):
+            start(loop(), **{"controller.kp": GAINS[some]})
+
+
+def test_each_plant_of_a_mixed_team_takes_the_labels_of_its_own_agents():
+    arms, mass = blocks.TwoLinkArm(p0=STARTS.loc[["b", "c"]]), blocks.DoubleIntegrator(STARTS.loc[["a"]])
+    bd = loop().replace("plant", blocks.MixedTeam(["arm", "mass", "arm"], arm=arms, mass=mass)).copy()
+    np.testing.assert_array_equal(start(bd)["p"], STARTS.loc[LABELS])
+    for path, value in {
+        "arm.m2": GAINS[["a", "b"]],
+        "mass.p0": STARTS.loc[["b"]],
+        "arm.m1": GAINS[["c"]],
+    }.items():
+        with pytest.raises(covey.ModelError, match=f"{path}: it names the agents .* Expected the labels"):
+            start(bd, **{f"plant.{path}": value})
 
 
 def test_a_graph_follows_the_labels_of_its_tables():
