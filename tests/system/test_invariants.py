@@ -7,6 +7,7 @@ import xarray as xr
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import expm
 
 import covey
 from covey import blocks, diagrams, metrics
@@ -58,6 +59,36 @@ def test_no_input_depends_on_an_agent_that_nobody_hears(rng):
     usual, moved = (covey.simulate(bd, 0.5, params={"starts": s}, rtol=1e-8)["u"] for s in (STARTS, starts))
     assert_allclose(moved.drop_sel(agent=4), usual.drop_sel(agent=4), atol=0.01)
     assert abs(moved - usual).sel(agent=4).max() > 1
+
+
+def linear_team(rng):
+    """A loop of point masses, and its exact positions at given times."""
+    (adjacency, offsets, starts), (kp, kd) = random_team(rng), rng.uniform(4, 30, 2)
+    graph, plant = covey.Graph(adjacency, PINNING), blocks.DoubleIntegrator(p0=starts)
+    bd = diagrams.formation(graph, offsets, plant, blocks.ConsensusPD(kp, kd), blocks.ConstantLeader(), None)
+    H = np.diag(adjacency.sum(axis=1) + PINNING) - adjacency
+    A = np.block([[0 * H, np.eye(5)], [-kp * H, -kd * H]])
+    return bd, lambda times: np.array([offsets + expm(A * t)[:5, :5] @ (starts - offsets) for t in times])
+
+
+@seeded
+@given(generators)
+def test_any_dt_samples_the_same_solution(rng):
+    bd, exact = linear_team(rng)
+    for dt in (rng.uniform(0.002, 0.02), rng.uniform(0.3, 1.4)):
+        run = covey.simulate(bd, 3, dt)
+        assert 3 - dt < run.time[-1] <= 3
+        assert_allclose(run["p"], exact(run.time.values), atol=3e-5)
+
+
+@seeded
+@given(generators)
+def test_a_tighter_tolerance_is_never_worse(rng):
+    (bd, exact), rtols = linear_team(rng), np.array([1e-3, 1e-5, 1e-7, 1e-9])
+    runs = [covey.simulate(bd, 3, 0.1, rtol=rtol, atol=rtol / 1e3, max_step=3) for rtol in rtols]
+    errors = np.array([abs(run["p"] - exact(run.time.values)).max() for run in runs])
+    assert (np.diff(errors) < 0).all()
+    assert (errors < 30 * rtols).all()
 
 
 MASSES = [1, 2, 3, 2, 1]
