@@ -115,13 +115,13 @@ def _as_member(value: Any, where: str) -> Any:
 
 
 def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
-    if isinstance(value, str | dict) or not np.iterable(value):
+    if isinstance(value, str | dict | set) or not np.iterable(value):
         raise ModelError(f"{where}: expected a list with the name of each agent's plant, got {value!r:.60}")
     if (labels := split_labels(value)[1]) and labels[0] != tuple(range(len(labels[0]))):
         raise ModelError(
             f"{where}: expected a list in the graph's order, such as list(kinds[list(graph.labels)])"
         )
-    return tuple(map(str, value))
+    return tuple(map(str, np.ravel(value if hasattr(value, "shape") else list(value))))
 
 
 class MixedTeam(ContinuousBlock):

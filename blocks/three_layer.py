@@ -22,6 +22,13 @@ def as_weights(value: Any, where: str) -> Weights:
     return V, Z, W
 
 
+def _as_hidden(value: Any, where: str) -> tuple[int, ...]:
+    sizes = numbers(value, where).ravel()
+    if len(sizes) != 2:
+        raise ModelError(f"{where}: expected the two sizes (m1, m2), got {value!r:.60}")
+    return tuple(option(at_least=1).clean(size, where) for size in sizes.tolist())
+
+
 def _forward(x: Array, matrix: Array) -> Array:
     """matrixᵀx for each agent."""
     return jnp.einsum("ai,aij->aj", x, matrix)
@@ -115,7 +122,7 @@ class ThreeLayerNetwork(ContinuousBlock):
         convert=as_weights,
     )
     spread: Array = parameter(0.1, "random start weights lie within ± this", ndim=0, at_least=0)
-    hidden: tuple[int, int] | None = option(None, "the numbers of neurons (m1, m2)")
+    hidden: tuple[int, int] | None = option(None, "the numbers of neurons (m1, m2)", convert=_as_hidden)
 
     def validate(self, duration: float) -> None:
         if self.weights is not None and self.spread != self.declared["spread"].default:

@@ -14,7 +14,7 @@ import numpy as np
 
 from covey.errors import ModelError, unknown
 from covey.expressions import REQUIRED, Expression
-from covey.parameters import Configurable, Parameter, numbers
+from covey.parameters import Configurable, Parameter, numbers, option
 
 Array: TypeAlias = Any
 EQUATIONS = ("initial", "observe", "derivative", "update", "sample", "halt", "next_break")
@@ -50,10 +50,13 @@ class Every:
 
     samples: int = 1
 
+    def __post_init__(self) -> None:
+        vars(self)["samples"] = option(at_least=1).clean(self.samples, "Every")
+
 
 def seconds(value: Any, where: str) -> float:
     """A positive time. Going through its digits makes float32(0.01) exactly 0.01."""
-    if numbers(value, where).size != 1 or not np.asarray(value, float).item() > 0:
+    if (time := numbers(value, where)).size != 1 or time.item() <= 0 or np.asarray(value).dtype == bool:
         raise ModelError(f"{where}: expected one positive number of seconds, got {value!r}")
     return float(str(np.asarray(value).flat[0]))
 
@@ -64,7 +67,7 @@ def as_clock(value: Any, where: str) -> Clock | Every | None:
         return value
     if hasattr(value, "offset") and not isinstance(value, tuple):
         value = (value.T, value.offset)
-    period, offset = value if isinstance(value, tuple | list) else (value, 0.0)
+    period, offset = value if isinstance(value, tuple | list) and len(value) == 2 else (value, 0.0)
     clock = Clock(seconds(period, where), float(numbers(offset, where)))
     if clock.offset <= -clock.period:
         raise ModelError(f"{where}: expected an offset above {-clock.period:g} s, got {clock.offset:g}")
@@ -117,9 +120,11 @@ class Component(Configurable):
         cls.declared = {name: found for name in names if isinstance(found := getattr(cls, name), Parameter)}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        positional = dict(zip(self.declared, args, strict=False))
+        # One argument too many must not become the clock, unless the block takes nothing else.
+        names = [name for name in self.declared if name != "clock"] or self.declared
+        positional = dict(zip(names, args, strict=False))
         if len(args) > len(positional) or positional.keys() & kwargs:
-            raise ModelError(f"{self.title}: expected each of {', '.join(self.declared)} at most once")
+            raise ModelError(f"{self.title}: expected each of {', '.join(names)} at most once")
         given = positional | kwargs
         for name in given.keys() - self.declared:
             raise unknown("parameter", name, self.declared, self.title)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Self
 
 import bdsim
@@ -53,6 +53,11 @@ class Diagram(Configurable, FactoryDiagram):
         else:
             super().__setattr__(name, value)
 
+    def __getattr__(self, name: str) -> Any:
+        if name not in vars(self).get("settings", ()):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self.settings[name]
+
     def add(self, name: str, block: Any, /, clock: Any = None, **inputs: Any) -> Any:
         """Add a block or a subsystem, and feed its inputs: `bd.add("plant", arm, u="controller.u")`.
 
@@ -85,13 +90,19 @@ class Diagram(Configurable, FactoryDiagram):
             super().connect(start, *ends, name=name)
             return
         for end in ends:
-            source = start if isinstance(start, str) else self._end(start, "outputs")
-            self.wiring.link(source, self._end(end, "inputs"))
+            self.wiring.link(self._source(start), self._end(end, "inputs"))
+
+    def _source(self, start: Any) -> End | str:
+        return start if isinstance(start, str) else self._end(start, "outputs")
 
     def _end(self, end: Any, kind: str) -> End:
         if isinstance(end, str):
             return self.wiring.end(end, kind)
         block = end.block if isinstance(end, bdsim.Plug) else end
+        if not isinstance(block, bdsim.Block):
+            raise ModelError(
+                f'expected "block.port", a block or a plug, got {end!r:.60}; a constant is a TeamConstant'
+            )
         own = str(block.name).rpartition("/")[2]
         if self.wiring.parts.get(own) is not block:
             raise ModelError(f"{block.name or block.type} is not a block of this diagram; add it first")
@@ -115,13 +126,16 @@ class Diagram(Configurable, FactoryDiagram):
         self.wiring.stock_clocks.append(made := bdsim.Clock(*args, **kwargs))
         return made
 
-    def offer(self, **signals: str) -> None:
+    def offer(self, **signals: Any) -> None:
         """Put signals on the bus. Each feeds every input of its name that has no wire of its own."""
-        self.wiring.bus.update(signals)
+        self.wiring.bus.update({name: self._source(source) for name, source in signals.items()})
 
-    def expose(self, name: str, source: str, dims: tuple[str, ...] | None = None, **details: Any) -> None:
+    def expose(self, name: str, source: Any, dims: tuple[str, ...] | None = None, **details: Any) -> None:
         """Record `source` as `name` in every run. `details` are those of a `Port`, such as `unit`."""
-        self.wiring.exposed[name] = source, Port(details.pop("description", ""), dims, **details)
+        self.wiring.exposed[name] = (
+            self._source(source),
+            Port(details.pop("description", ""), dims, **details),
+        )
 
     def set(self, params: Mapping[str, Any]) -> Self:
         """Change parameters for good, by dotted path: `bd.set({"controller.k3": 500})`."""
@@ -164,6 +178,10 @@ class Diagram(Configurable, FactoryDiagram):
             return super().__getitem__(path)
         _, _, holder, name = descend(self, path)
         return (self.wiring if holder is self else Wiring.inside(holder) or Wiring()).part(name)
+
+    def __iter__(self) -> Iterator[str]:
+        """The names of the blocks."""
+        return iter(self.wiring.parts)
 
     def __len__(self) -> int:
         return len(self.wiring.parts)

@@ -23,9 +23,8 @@ def matrix(agents: int, senders: np.ndarray, receivers: np.ndarray, directed: bo
 
 def read(edges: Any, labels: Iterable[Hashable] | None, directed: bool) -> tuple[sparse.coo_array, list[Any]]:
     """The adjacency and the labels of (sender, receiver) pairs or (sender, receiver, weight) triples."""
-    rows = edges.itertuples(index=False) if hasattr(edges, "columns") else edges
     weights: dict[tuple[Any, Any], float] = {}
-    for edge in rows.tolist() if isinstance(rows, np.ndarray) else rows:
+    for edge in _rows(edges):
         if not isinstance(edge, tuple | list | np.ndarray) or len(edge) not in (2, 3):
             raise ModelError(
                 f"edges: expected (sender, receiver) or (sender, receiver, weight), got {edge!r}"
@@ -44,14 +43,27 @@ def read(edges: Any, labels: Iterable[Hashable] | None, directed: bool) -> tuple
     return sparse.coo_array((list(weights.values()), (receivers, senders)), (len(labels),) * 2), labels
 
 
+def _rows(edges: Any) -> Iterable[Any]:
+    if hasattr(edges, "columns"):
+        for ends in (["sender", "receiver"], ["source", "target"]):
+            if set(ends) <= set(edges.columns):
+                edges = edges[[*ends, *edges.columns.drop(ends)]]
+        return edges.itertuples(index=False)
+    if isinstance(edges, dict):
+        return [(*pair, weight) if isinstance(pair, tuple) else pair for pair, weight in edges.items()]
+    return edges.tolist() if isinstance(edges, np.ndarray) else edges if np.iterable(edges) else [edges]
+
+
 def _label(value: Any) -> Any:
     """An array of weighted edges holds its labels as floats."""
+    if not isinstance(value, Hashable):
+        raise ModelError(f"edges: expected a number, a string or a tuple as an agent's label, got {value!r}")
     return int(value) if isinstance(value, float | np.number) and float(value).is_integer() else value
 
 
 def random(agents: int, degree: float, directed: bool, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The senders and receivers of a random tree, filled up with random edges to a mean in-degree."""
-    rng, later = np.random.default_rng(seed), indices(agents)[1:]
+    rng, later = np.random.default_rng(option(at_least=0).clean(seed, "seed")), indices(agents)[1:]
     agents = len(later) + 1
     if numbers(degree, "degree").ndim or degree < 0:
         raise ModelError(f"degree: expected one number of at least 0, got {degree!r}")

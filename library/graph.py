@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from covey import edge_lists
 from covey.errors import ModelError
-from covey.graph_input import node_order, read_pinning, read_square, read_weights
+from covey.graph_input import node_order, read_labels, read_pinning, read_square, read_weights
 from covey.labels import Labels, with_labels
 from covey.links import Links, inverse_row_sums
 from covey.parameters import numbers
@@ -28,9 +28,7 @@ class Graph:
     def __init__(self, adjacency: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None) -> None:
         given, labels = read_square(adjacency, labels, "adjacency")
         self.size: int = given.shape[0]
-        self.labels = tuple(range(1, self.size + 1) if labels is None else labels)
-        if len(self.labels) != self.size or len(set(self.labels)) != self.size:
-            raise ModelError(f"labels: expected {self.size} different ones, got {self.labels!r:.80}")
+        self.labels = read_labels(labels, self.size)
         self._adjacency = read_weights(given, self.labels)
         self._pinning = read_pinning(pinning, self.labels)
 
@@ -40,6 +38,7 @@ class Graph:
     ) -> Graph:
         """From pairs (j, i), or triples (j, i, weight), each meaning that i hears j.
 
+        A dict {(j, i): weight} serves too, and a DataFrame with such columns.
         The agents are those named, in sorted order, unless `labels` lists them.
         """
         adjacency, labels = edge_lists.read(edges, labels, directed)
@@ -236,6 +235,9 @@ def as_graph(value: Any, where: str) -> Graph:
         return value
     if isinstance(value, list | tuple) and value and all(isinstance(graph, Graph) for graph in value):
         return SwitchingGraph(value)
-    raise ModelError(
-        f"{where}: expected covey.Graph(adjacency, pinning), or a list of them, got {type(value).__name__}"
+    got = (
+        "a NetworkX graph; read it with Graph.from_networkx"
+        if hasattr(value, "nodes")
+        else type(value).__name__
     )
+    raise ModelError(f"{where}: expected covey.Graph(adjacency, pinning), or a list of them, got {got}")

@@ -17,15 +17,17 @@ def read_square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> t
     if hasattr(matrix, "columns"):
         matrix, labels = _from_frame(matrix, labels)
     given = matrix if sparse.issparse(matrix) else np.atleast_2d(numbers(matrix, where))
+    if given.dtype.kind == "c":
+        raise ModelError(f"{where}: expected real numbers, got complex ones")
     if given.ndim != 2 or given.shape[0] != given.shape[1] or not given.shape[0]:
         raise ModelError(f"{where}: expected a square matrix, got shape {given.shape}")
     return given, labels
 
 
 def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Iterable[Hashable] | None]:
-    names = tuple(frame.index)
-    if set(frame.columns) == set(names):
-        frame = frame[list(names)]
+    names, columns = tuple(frame.index), tuple(frame.columns)
+    if set(map(str, columns)) == set(map(str, names)):  # a CSV file's header is text, whatever its index is
+        frame = frame.iloc[:, order_of(columns, names, "columns")]
     if labels is None:
         return frame, None if names == tuple(range(len(names))) else names
     labels = tuple(labels)
@@ -33,6 +35,21 @@ def _from_frame(frame: Any, labels: Iterable[Hashable] | None) -> tuple[Any, Ite
         order = order_of(names, labels, "labels")
         frame = frame.iloc[order, order]
     return frame, labels
+
+
+def read_labels(labels: Any, size: int) -> Labels:
+    """The agents' labels, which are 1..size by default."""
+    given = (
+        range(1, size + 1)
+        if labels is None
+        else np.asarray(labels).ravel().tolist()
+        if isinstance(labels, np.ndarray)
+        else labels
+    )
+    names = tuple(given) if np.iterable(given) and not isinstance(given, set) else ()
+    if not all(isinstance(name, Hashable) for name in names) or not len(names) == len(set(names)) == size:
+        raise ModelError(f"labels: expected a list of {size} different ones, got {labels!r:.80}")
+    return names
 
 
 def read_weights(matrix: Any, labels: Labels) -> sparse.csr_array:
@@ -59,7 +76,7 @@ def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
             f"pinning: expected one weight for each of {len(labels)} agents, got shape {weights.shape}"
         )
     if named := split_labels(pinning)[1]:
-        weights = weights[order_of(named[0], labels, "pinning")]
+        weights = weights.ravel()[order_of(max(named, key=len), labels, "pinning")]
     for index in np.flatnonzero(weights < 0):
         raise ModelError(
             f"pinning: agent {labels[index]!r} hears the leader with weight {weights.flat[index]:g}; "

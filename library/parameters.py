@@ -30,7 +30,7 @@ def numbers(value: Any, where: str, finite: bool = True) -> np.ndarray:
         given = np.asarray(value.toarray() if hasattr(value, "toarray") else value)
         if given.dtype.kind not in "biufO" or value is None:
             raise TypeError
-        array = given.astype(float)
+        array = np.where(value.mask, np.nan, given) if np.ma.is_masked(value) else given.astype(float)
     except (TypeError, ValueError):
         raise ModelError(
             f"{where}: expected real numbers in rows of equal length, got {value!r:.80}"
@@ -84,13 +84,15 @@ class Parameter:
             return value
         if self.traced:
             value, labels = split_labels(value)
-            return with_labels((self.convert or self._numbers)(value, where), labels, self.per_entry)
+            cleaned = (self.convert or self._numbers)(value, where)
+            is_turned = self.per_agent and len(labels) == 2 and len(labels[0]) == 1 < len(labels[1])
+            return with_labels(cleaned, labels[1:] if is_turned else labels, self.per_entry)
         if self.convert is not None:
             return self.convert(value, where)
-        if self.choices is not None and value not in self.choices:
+        if self.choices is not None and (isinstance(value, np.ndarray) or value not in self.choices):
             raise unknown("choice", value, map(str, self.choices), where)
         if self.at_least is not None:
-            count = self._within_bounds(numbers(value, where), where)
+            count = self._within_bounds(numbers(value, where), where).squeeze()
             if count.ndim or count % 1:
                 raise ModelError(f"{where}: expected a whole number, got {value!r}")
             return int(count)

@@ -20,7 +20,7 @@ def line(agents: int, spacing: Any = 1.0, axes: int = 2) -> np.ndarray:
     """A file behind the leader, at −i·spacing for i from 1: along the first axis, or along a vector."""
     step = parameter(ndim=1).clean(spacing, "spacing")
     places = -(indices(agents)[:, None] + 1) * step
-    return places if len(step) > 1 else _in(axes, places)
+    return _in(max(axes, len(step)) if len(step) > 1 else axes, places)
 
 
 def grid(rows: int, columns: int, spacing: float = 1.0, axes: int = 2) -> np.ndarray:

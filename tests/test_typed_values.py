@@ -9,6 +9,7 @@ import xarray as xr
 
 import covey
 from covey import blocks, diagrams
+from covey.engine.netlist import Netlist
 
 LABELS = [*"cab"]
 ADJACENCY = pd.DataFrame([[0, 0, 0], [1, 0, 0], [0, 2, 0]], LABELS, LABELS)
@@ -152,3 +153,55 @@ def test_linear_agents_take_the_default_leader_and_offsets():
         start(diagrams.formation(GRAPH, plant=p, controller=blocks.ConsensusPD(2, 1))) for p in (plant, twin)
     ]
     np.testing.assert_allclose(runs[0]["u"], runs[1]["u"])
+
+
+@pytest.mark.parametrize(
+    "graph",
+    [
+        lambda: covey.Graph.from_edges({(1, 2): 3, (2, 3): 4}, [1, 0, 0]),
+        lambda: covey.Graph.from_edges(
+            pd.DataFrame({"weight": [3, 4], "target": [2, 3], "source": [1, 2]}), {1: 1}
+        ),
+        lambda: covey.Graph(
+            pd.DataFrame([[0, 0, 0], [0, 0, 3], [0, 4, 0]], [1, 2, 3], [*"321"]),
+            pd.DataFrame([[0, 0, 1]], columns=[3, 2, 1]),
+        ),
+        lambda: covey.Graph(np.diag(np.float32([3, 4]), -1), [True, False, False], np.array([[1], [2], [3]])),
+    ],
+)
+def test_a_graph_keeps_the_names_and_weights_of_its_source(graph):
+    assert graph().labels == (1, 2, 3)
+    np.testing.assert_array_equal(graph().H.toarray(), [[1, 0, 0], [-3, 3, 0], [0, -4, 4]])
+
+
+def test_one_row_of_a_table_goes_to_the_agents_that_its_columns_name():
+    bd = loop().replace("plant", blocks.TwoLinkArm(m1=GAINS.to_frame().T))
+    np.testing.assert_array_equal(Netlist(bd).values["plant.m1"], [[3], [1], [2]])
+
+
+@pytest.mark.parametrize(
+    ("message", "build"),
+    [
+        ("each of kp, kd at most once", lambda: blocks.ConsensusPD(1, 2, 3)),
+        ("Every: expected at least 1", lambda: covey.Every(0)),
+        ("Every: expected a whole number", lambda: covey.Every(1.5)),
+        ("clock: expected one positive number", lambda: blocks.TeamGain(clock=(1, 0, 0))),
+        ("period: expected one positive number", lambda: covey.Diagram(period=True)),
+        ("got nan at index", lambda: blocks.TeamGain(np.ma.masked_array([1, 2], [0, 1]))),
+        ("the two sizes", lambda: blocks.ThreeLayerNetwork(hidden=5)),
+        ("kinds: expected a list", lambda: blocks.MixedTeam({"a"}, a=blocks.DoubleIntegrator())),
+        ("labels: expected a list of 3", lambda: covey.Graph(ADJACENCY.values, labels=3)),
+        ("seed: expected at least 0", lambda: covey.Graph.random(3, seed=-1)),
+        ("a constant is a TeamConstant", lambda: loop().add("gain", blocks.TeamGain(), u=3)),
+        ("params: expected a dict", lambda: loop().set([("controller.kp", 1)])),
+    ],
+)
+def test_values_that_would_be_misread_are_refused(message, build):
+    with pytest.raises(covey.ModelError, match=message):
+        build()
+
+
+def test_a_diagram_shows_its_blocks_and_its_parameters():
+    bd = loop(offsets=[[1, 2]])
+    assert "plant" in bd and "actuator" not in bd
+    np.testing.assert_array_equal(bd.offsets, [[1, 2]])
