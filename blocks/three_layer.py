@@ -31,7 +31,7 @@ def _as_hidden(value: Any, where: str) -> tuple[int, ...]:
 
 def _forward(x: Array, matrix: Array) -> Array:
     """matrixᵀx for each agent."""
-    return jnp.einsum("ai,aij->aj", x, matrix)
+    return (x[..., None] * matrix).sum(axis=-2)
 
 
 def _backward(matrix: Array, x: Array) -> Array:
@@ -49,20 +49,23 @@ def _outer(column: Array, row: Array) -> Array:
 class Layer(NamedTuple):
     """A hidden layer at its argument a: σ = [1, s(a)], and the diagonal of σ′ below its zero row."""
 
-    a: Array
     sigma: Array
     slope: Array
+    shift: Array
+    """What (59) takes from σ: σ2′VᵀX in the inner layer, and σ1′Zᵀσ2 + σ1′Zᵀσ2′VᵀX in the last."""
 
     @classmethod
-    def at(cls, a: Array) -> "Layer":
+    def at(cls, a: Array, along: Array) -> "Layer":
         s = jax.nn.sigmoid(a)
-        return cls(a, _after(1.0, s), s * (1 - s))
+        slope = s * (1 - s)
+        return cls(_after(1.0, s), slope, _after(0.0, slope * along))
 
 
 def layers(X: Array, V: Array, Z: Array) -> tuple[Layer, Layer]:
     """σ2 = [1, s(VᵀX)] and σ1 = [1, s(Zᵀσ2)] (12)."""
-    inner = Layer.at(_forward(X, V))
-    return inner, Layer.at(_forward(inner.sigma, Z))
+    inner = Layer.at(a := _forward(X, V), a)
+    both = _forward(jnp.stack([inner.sigma, inner.shift], axis=1), Z[:, None])  # one pass over Z
+    return inner, Layer.at(both[:, 0], both[:, 0] + both[:, 1])
 
 
 def estimate(X: Array, V: Array, Z: Array, W: Array) -> Array:
@@ -74,12 +77,10 @@ def tuning_laws(X: Array, zeta: Array, weights: Weights, k2: Array, rates: Weigh
     """V̇, Ż and Ẇ (59), at the learning rates (γ, β, α)."""
     V, Z, W = weights
     inner, last = layers(X, V, Z)
-    first_order = _after(0.0, inner.slope * inner.a)  # σ2′VᵀX
-    second_order = _after(0.0, last.slope * (last.a + _forward(first_order, Z)))  # σ1′Zᵀσ2 + σ1′Zᵀσ2′VᵀX
     drive = k2 * zeta
     through_W = _backward(W, drive)[:, 1:] * last.slope  # k2·ζᵀWᵀσ1′
     through_Z = _backward(Z, through_W)[:, 1:] * inner.slope  # k2·ζᵀWᵀσ1′Zᵀσ2′
-    pairs = (X, through_Z), (inner.sigma - first_order, through_W), (last.sigma - second_order, drive)
+    pairs = (X, through_Z), (inner.sigma - inner.shift, through_W), (last.sigma - last.shift, drive)
     dV, dZ, dW = (
         _outer(column, rate * row) - (rate * norm1(zeta))[:, :, None] * matrix
         for (column, row), rate, matrix in zip(pairs, rates, weights, strict=True)
