@@ -10,7 +10,7 @@ from pathlib import Path
 from timing import Row, best_time
 
 SCRIPT = "import covey; covey.simulate(covey.diagrams.formation(), T=30)"
-COMMAND = "import sys; from covey.scripts.cli import main; sys.exit(main())"
+COMMAND = "-m", "covey.scripts.cli"
 
 
 def process_time(*arguments: str, filled: bool = True, repeats: int = 3) -> float:
@@ -37,10 +37,8 @@ def rows() -> Iterator[Row]:
     yield Row("the paper's example, cache filled", process_time("-c", SCRIPT), *peer)
     yield Row("the paper's example, cache empty", process_time("-c", SCRIPT, filled=False), *peer)
     yield Row("importing bdsim, JAX and xarray alone", process_time("-c", "import bdsim, jax, xarray"))
-    yield Row("`covey --help`", process_time("-c", COMMAND, "--help"))
-    yield Row("`covey blocks`", process_time("-c", COMMAND, "blocks"))
+    yield Row("`covey --help`", process_time(*COMMAND, "--help"))
+    yield Row("`covey blocks`", process_time(*COMMAND, "blocks"))
     for command in ("formation", "consensus"):
-        yield Row(
-            f"`covey {command}`, first run", process_time("-c", COMMAND, command, filled=False, repeats=1)
-        )
-        yield Row(f"`covey {command}`, later runs", process_time("-c", COMMAND, command, repeats=2))
+        yield Row(f"`covey {command}`, first run", process_time(*COMMAND, command, filled=False, repeats=1))
+        yield Row(f"`covey {command}`, later runs", process_time(*COMMAND, command, repeats=2))

@@ -5,22 +5,49 @@ import time
 from collections.abc import Iterator
 
 import formation_peers as peers
-from contest import diagram
-from timing import Row
+import numpy as np
+from contest import ACCURACY, diagram
+from timing import Row, best_time
 
 import covey
 
-RTOL = 1e-5  # what the ring of 1,000 needs for the benchmarks' accuracy
+LADDER = (2e-5, 1.5e-5, 1e-5)
+TIGHT = 1.5e-6
+
+
+def compiled(kind: str, agents: int) -> covey.Diagram:
+    bd = diagram(peers.large(kind, agents))
+    covey.simulate(bd, 1e-6, 1e-6, max_step=1)
+    return bd
+
+
+def timed(bd: covey.Diagram, rtol: float) -> tuple[float, int, np.ndarray]:
+    began = time.perf_counter()
+    run = covey.simulate(bd, 5, rtol=rtol)
+    return time.perf_counter() - began, run.attrs["steps"], run["p"].values
+
+
+def ring(agents: int) -> Iterator[Row]:
+    """The ring at the loosest tolerance that is accurate enough, then at the tightest of the ladder."""
+    bd = compiled("ring", agents)
+    truth, found = timed(bd, TIGHT)[2], False
+    for rtol in LADDER:
+        seconds, steps, p = timed(bd, rtol)
+        error = np.abs(p - truth).max()
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        note = f"rtol {rtol:g}, error {error:.1e}, {steps} steps, peak memory so far {peak:.1f} GiB"
+        if error <= ACCURACY and not found:
+            seconds, found = min(seconds, timed(bd, rtol)[0]), True
+            yield Row(f"ring of {agents:,} agents, 5 s", seconds, note=note)
+    assert found, f"the error is still {error:.1e}"
+    yield Row(f"the same at rtol {rtol:g}", seconds, note=note)
 
 
 def rows() -> Iterator[Row]:
-    times = []
-    for kind, agents in (("ring", 1000), ("ring", 10_000), ("grid", 1024), ("random", 1000)):
-        bd = diagram(peers.large(kind, agents))
-        covey.simulate(bd, 1e-6, 1e-6, max_step=1)
-        began = time.perf_counter()
-        steps = covey.simulate(bd, 5, rtol=RTOL).attrs["steps"]
-        times.append(time.perf_counter() - began)
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-        note = f"{times[-1] / times[0]:.1f} times the first; {steps} steps; peak memory so far {peak:.1f} GiB"
-        yield Row(f"{kind} of {agents:,} agents, 5 s", times[-1], note=note)
+    yield from (small := list(ring(1000)))
+    for large, before in zip(ring(10_000), small, strict=True):
+        yield large._replace(note=f"{large.ours / before.ours:.1f} times the 1,000; {large.note}")
+    for kind, agents in (("grid", 1024), ("random", 1000)):
+        bd = compiled(kind, agents)
+        seconds = best_time(lambda bd=bd: timed(bd, LADDER[-1]), repeats=2, patience=20)
+        yield Row(f"{kind} of {agents:,} agents, 5 s, at rtol {LADDER[-1]:g}", seconds)
