@@ -32,7 +32,7 @@ class Transport:
         for node in list(self.nodes.values()):
             if "window" in node.sources and netlist.ancestors([node.path], Node.upstream) & {*inner}:
                 self._delay(node, self.nodes.pop(node.sources["window"][0]))  # type: ignore[index]
-        netlist.order = netlist.ordered({p: n.upstream("observe", "sample") for p, n in self.nodes.items()})
+        netlist.sort()
         vars(netlist).pop("clocks", None)
 
     def setting(self, node: Node, name: str) -> Any:

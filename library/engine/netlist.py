@@ -107,13 +107,13 @@ class Netlist:
             for name, child in scope.children.items():
                 if isinstance(child, Node):
                     child.sources = {port: self._feed(scope, name, port) for port in child.component.inputs}
-        self.order = self._signal_order()
+        self.sort()
 
     def with_nodes(self, nodes: dict[str, Node]) -> Netlist:
         """The same diagram, computed by other blocks."""
         twin = copy.copy(self)
         twin.nodes, twin.layered = nodes, self.layered
-        twin.order = twin._signal_order()
+        twin.sort()
         return twin
 
     def _enter(self, scope: Scope) -> None:
@@ -190,10 +190,11 @@ class Netlist:
             raise unknown("output", port, ports(child.part, "outputs"), child.path)
         return (child.path, port) if isinstance(child, Node) else self._feed(child, BOUNDARY, port)
 
-    def _signal_order(self) -> list[Node]:
+    def sort(self) -> None:
+        """Put the blocks in an `order` in which each comes after those whose outputs it needs at once."""
         needs = {path: node.upstream("observe", "sample") for path, node in self.nodes.items()}
         try:
-            return [self.nodes[path] for path in graphlib.TopologicalSorter(needs).static_order()]
+            self.order = [self.nodes[path] for path in graphlib.TopologicalSorter(needs).static_order()]
         except graphlib.CycleError as error:
             raise ModelError(
                 f"algebraic loop: {' -> '.join(error.args[1])}. Put a block with a state on it, such as a lag"
