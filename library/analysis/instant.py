@@ -82,7 +82,7 @@ class Instant:
         self.netlist, self.plan = netlist, plan
         values = as_arrays(netlist.values)
         self.constants = values, settings.seed, {path: np.float64(slopes[path]) for path in plan.sloped}
-        key = SOURCE, plan, Program(netlist, (), solver_name(None)).key(values, settings)
+        key = SOURCE, plan, Program(netlist, (), solver_name(None)).key(values)
         start, self._value, self._derivatives = cache.remembered(
             key, lambda: cache.stored(key, self._compile)
         )

@@ -18,7 +18,7 @@ import weakref
 import zlib
 from collections import OrderedDict
 from collections.abc import Callable, Hashable
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -26,8 +26,6 @@ import jax
 import numpy as np
 import platformdirs
 from jax.experimental import serialize_executable
-
-import covey.blocks
 
 T = TypeVar("T")
 IN_MEMORY = 128
@@ -44,11 +42,7 @@ def remembered(key: Hashable, make: Callable[[], T]) -> T:
         turn = _turns.setdefault(key, threading.RLock())
     with turn:
         made = make() if (found := _memory.get(key)) is None else found
-        with _lock:
-            _memory[key] = made
-            _memory.move_to_end(key)
-            while len(_memory) > IN_MEMORY:
-                _memory.popitem(last=False)
+        keep(key, made)
     return made
 
 
@@ -56,9 +50,12 @@ def recall(key: Hashable) -> Any:
     return _memory.get(key)
 
 
-def forget(key: Hashable) -> None:
+def keep(key: Hashable, value: Any) -> None:
     with _lock:
-        _memory.pop(key, None)
+        _memory[key] = value
+        _memory.move_to_end(key)
+        while len(_memory) > IN_MEMORY:
+            _memory.popitem(last=False)
 
 
 def folder() -> Path:
@@ -69,11 +66,10 @@ def folder() -> Path:
 def _installation() -> bytes:
     """A digest of all that a program depends on besides its diagram: our source, JAX and the processor."""
     digest = hashlib.sha256()
-    packages = [Path(covey.__file__).parent / name for name in ("", "analysis", "engine", "studies")] + [
-        Path(covey.blocks.__file__).parent
-    ]
-    for source in [path for package in packages for path in sorted(package.glob("*.py"))]:
-        digest.update(source.read_bytes())
+    for package in ("", ".analysis", ".engine", ".studies", ".blocks", ".diagrams"):
+        spec: Any = util.find_spec(f"covey{package}")
+        for source in sorted(Path(spec.origin).parent.glob("*.py")):
+            digest.update(source.read_bytes())
     device = jax.devices()[0]
     facts = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]
     facts += [

@@ -11,8 +11,9 @@ import numpy as np
 
 from covey.component import Array, Clock
 from covey.engine.binding import as_arrays, blaming, validate
+from covey.engine.fingerprint import digest
 from covey.engine.hidden_state import stateless
-from covey.engine.identity import digest, foreign_code, structure
+from covey.engine.identity import foreign_code, structure
 from covey.engine.model import Arrays, Memory, Model
 from covey.engine.netlist import Netlist, Node
 from covey.engine.stock import Opaque

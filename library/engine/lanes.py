@@ -22,12 +22,12 @@ LARGEST_STATE = 500  # a larger diagram fills the lanes by itself
 PER_SEED: Any = Memory(0, 0, None, None, None)  # type: ignore[arg-type]
 
 
-def suits_lanes(runner: Runner, settings: Settings) -> bool:
+def suits_lanes(runner: Runner) -> bool:
     """Whether all seeds do the same work at the same times. Lanes would take both sides of each branch."""
     program, nodes = runner.program, runner.program.netlist.nodes.values()
     if runner.machine.size > LARGEST_STATE or any(node.flows or node.component.has("halt") for node in nodes):
         return False
-    key = "lanes", program.key(runner.values, settings)
+    key = "lanes", program.key(runner.values)
     return cache.remembered(key, lambda: not program.operations(runner.values) & {"cond", "while"})
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -17,6 +18,7 @@ from covey.engine.netlist import Netlist, Node
 from covey.errors import NotCompilable
 
 SIZES = (1e-3, 1.0, 30.0, 1e4)
+_ONE_AT_A_TIME = threading.RLock()  # threads that overlap would leave each other's warning filters behind
 
 
 def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
@@ -31,7 +33,7 @@ def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
 
 def runs_on_numbers(netlist: Netlist, node: Node, equation: str, traced: dict[str, Any]) -> bool:
     """Whether an equation that has failed on these tracers takes NumPy arrays of their shapes."""
-    with jax.ensure_compile_time_eval(), warnings.catch_warnings(action="ignore"):
+    with _ONE_AT_A_TIME, jax.ensure_compile_time_eval(), warnings.catch_warnings(action="ignore"):
         given = {
             name: jax.random.key(0) if name == "key" else jax.tree.map(_ones_like, value)
             for name, value in traced.items()
@@ -53,7 +55,7 @@ def require_same_on_numbers(title: str, block: Component, equation: str, shapes:
     for size, given in _trials(shapes):
         passed = copy.deepcopy(given)
         try:
-            with warnings.catch_warnings(action="ignore"):
+            with _ONE_AT_A_TIME, warnings.catch_warnings(action="ignore"):
                 expected = evaluate(block, equation, passed)
         except NotCompilable as error:
             if isinstance(error.__cause__, IndexError):  # JAX would take the last entry instead

@@ -15,14 +15,15 @@ from covey.component import Array
 from covey.engine import cache
 from covey.engine.banks import banked
 from covey.engine.driver import Carry, Driver, Settings
-from covey.engine.identity import Calls, Listening, fingerprint, jaxprs, require_pure, shapes_of, structure
+from covey.engine.fingerprint import vouched
+from covey.engine.identity import jaxprs, shapes_of, structure
 from covey.engine.kernel import as_one_kernel
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist, Source
 from covey.engine.packing import Packed, packed, unpacked
 from covey.engine.stock import Opaque
 from covey.engine.timing import CLOCKS
-from covey.errors import ModelError, NotCompilable
+from covey.errors import NotCompilable
 
 BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
@@ -74,38 +75,13 @@ class Program:
         driver.resume(carry)
         return driver.advance(carry, empty_buffers(driver, carry), budget)
 
-    def key(self, values: Mapping[str, Any], settings: Settings) -> Hashable:
+    def key(self, values: Mapping[str, Any]) -> Hashable:
         """Equal for programs that compute the same. Users' code is traced anew, as it may have changed."""
         described, foreign = structure(self.netlist, any_period=CLOCKS in values)
         leaves, layout = jax.tree.flatten(values)
         key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
         key += (type(self).__name__,)
-        if not foreign:
-            return key
-        if (known := cache.recall(("calls", key))) is not None:
-            calls, digest = known
-            try:
-                if fingerprint(self.netlist, foreign, values, calls) == digest:
-                    return key, digest
-            except ModelError:
-                pass  # the shapes may have changed along with the code
-        calls = self._calls(values, settings)
-        require_pure(self.netlist, foreign, values, calls)
-        cache.forget(("calls", key))
-        return key, cache.remembered(
-            ("calls", key), lambda: (calls, fingerprint(self.netlist, foreign, values, calls))
-        )[1]
-
-    def _calls(self, values: Mapping[str, Any], settings: Settings) -> Calls:
-        calls: Calls = {}
-
-        def everything(values: Mapping[str, Any], settings: Settings) -> None:
-            model = Listening(self.netlist, values, 0, settings.rtol, settings.atol)
-            model.calls = calls
-            model.exercise(settings.dt)
-
-        jax.eval_shape(everything, values, settings)
-        return calls
+        return (key, vouched(key, self.netlist, foreign, values)) if foreign else key
 
     def operations(self, values: Mapping[str, Any]) -> set[str]:
         """The names of the JAX primitives that the blocks' equations use."""
@@ -131,7 +107,7 @@ class Program:
                 )
                 return [started.result(), loop]
 
-        key = self.key(values, settings)
+        key = self.key(values)
         return cache.remembered(key, lambda: Machine(self.netlist, *cache.stored(key, build)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def _reads_period(value: Any) -> bool:
     if isinstance(value, Expression):
         return any(reference.name == "period" for reference in value.references())
     return isinstance(value, Component) and (
-        _mentions_period(type(value)) or any(map(_reads_period, value.settings.values()))
+        _mentions_period(cast(type, type(value))) or any(map(_reads_period, value.settings.values()))
     )
 
 

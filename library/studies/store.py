@@ -80,7 +80,7 @@ def identify(study: Study) -> str:
 def _describe(job: Job) -> Any:
     netlist = job.netlist
     if job.runner:
-        code: Any = job.runner.program.key(job.runner.values, job.settings), netlist.clocks
+        code: Any = job.runner.program.key(job.runner.values), netlist.clocks
     else:
         nodes = [(path, node.sources, node.clock, node.part) for path, node in netlist.nodes.items()]
         code = nodes, [(scope.path, scope.settings) for scope in netlist.scopes]

@@ -80,7 +80,7 @@ class Study:
     def has_lanes(self, job: Job) -> bool:
         """Whether seeds run in vector lanes. It takes many of them to repay that second program."""
         many = self.plan.seeded and self.plan.shape[-1] >= 2 * LANES
-        return bool(many and job.runner and suits_lanes(job.runner, self.settings))
+        return bool(many and job.runner and suits_lanes(job.runner))
 
     def _run_together(self, job: Job, runs: list[int]) -> list[np.ndarray] | None:
         """Each signal over these runs. None without lanes, or if a run fails and so stops the rest."""

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -95,6 +96,20 @@ def test_threads_can_simulate_one_diagram_at_once():
         ends = pool.map(lambda rate: covey.simulate(bd, 1, params={"a.rate": rate})["a"][-1], rates)
     assert_allclose(list(ends), np.exp(-rates), rtol=2e-5)
     assert bd["a"].rate == 1
+
+
+def test_threads_whose_code_differs_only_in_a_closure_get_their_own_programs():
+    def end(rate):
+        class Own(Decay):
+            def derivative(self, y):
+                return -rate * y
+
+        return covey.simulate(diagram(a=Own()), 1)["a"][-1]
+
+    rates, filters = [1.0, 2.0, 3.0] * 4, list(warnings.filters)
+    with ThreadPoolExecutor(6) as pool:
+        assert_allclose(list(pool.map(end, rates)), np.exp(-np.array(rates)), rtol=2e-5)
+    assert warnings.filters == filters
 
 
 def test_float32_mode_is_refused():
