@@ -26,7 +26,9 @@ PREFACE = """# Blocks
 `covey blocks NAME` shows one entry. Blocks are in `covey.blocks` and subsystems in `covey.diagrams`.
 
 A *parameter* can change without compiling again; an *option* shapes the program. "Per agent" means one
-value, or one for each agent. A default of "outer `k2`" follows the nearest enclosing parameter of that name.
+value, or one for each agent. "Per agent or axis" also takes
+[one for each axis, or a table](composing.md#values-per-agent-and-per-axis). A default of "outer `k2`" follows
+the nearest enclosing parameter of that name.
 Every block also takes `clock`: """
 HEADS = ("Kind", "Name", "Default", "Unit", "Description")
 
@@ -61,9 +63,8 @@ def _default(value: Any) -> str:
 
 def _limits(declared: Parameter) -> str:
     bounds = {"above": declared.above, "at least": declared.at_least, "at most": declared.at_most}
-    notes = ["per agent"] * declared.per_agent + [
-        f"{words} {b:g}" for words, b in bounds.items() if b is not None
-    ]
+    notes = ["per agent"] * declared.per_agent + ["per agent or axis"] * declared.per_entry
+    notes += [f"{words} {b:g}" for words, b in bounds.items() if b is not None]
     notes += [f"one of {', '.join(map(str, declared.choices))}"] if declared.choices else []
     return f" ({'; '.join(notes)})" if notes else ""
 
