@@ -12,10 +12,10 @@ from covey.studies.sweeps import cores
 
 
 @contextlib.contextmanager
-def in_background(threads: int = 1) -> Iterator[Callable[..., None]]:
+def in_background(threads: int = 1, patient: bool = True) -> Iterator[Callable[..., None]]:
     """Gives a function that queues a call. The end waits for them all, and raises what they raised.
 
-    After an error or Ctrl-C, only the calls that have begun are finished.
+    After an error or Ctrl-C, only the calls that have begun are finished, and waited for if `patient`.
     """
     pool, calls = ThreadPoolExecutor(threads), list[Future[Any]]()
     try:
@@ -23,7 +23,7 @@ def in_background(threads: int = 1) -> Iterator[Callable[..., None]]:
         for call in calls:
             call.result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        pool.shutdown(wait=patient, cancel_futures=True)
 
 
 @contextlib.contextmanager
@@ -35,7 +35,7 @@ def compiling(loops: Iterable[Diagram], dt: float = 0.01, **options: Any) -> Ite
         with contextlib.suppress(ModelError, SimulationError):  # the real run reports them
             simulate(bd, dt, dt, engine="compiled", **shaping)
 
-    with in_background(cores()) as later:
+    with in_background(cores(), patient=False) as later:
         for bd in loops if options.get("engine") != "bdsim" else ():
             later(one_step, bd)
         yield

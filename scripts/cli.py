@@ -119,9 +119,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def program() -> NoReturn:
     """`main` in a process of its own, where the interpreter's settings are ours to choose."""
     gc.set_threshold(1_000_000)  # imports make many objects, and next to no garbage
-    status = main()
+    if status := main():
+        os._exit(status)  # the usual exit would wait for compilations that nobody needs
     gc.freeze()  # or the exit would search them all, several times
-    sys.exit(status)
+    sys.exit()
 
 
 if __name__ == "__main__":
