@@ -1,13 +1,13 @@
 """From the agents' states to what each of them knows: its errors relative to those it hears."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import jax.numpy as jnp
 
 from covey.block import FunctionBlock, SourceBlock
+from covey.blocks.modes import MODE, MODE_INPUT, listed, require_agreement, require_agreement_in
 from covey.component import Array, Component, Port
-from covey.graph import Graph, SwitchingGraph, as_graph
+from covey.graph import as_graph
 from covey.layout import per_row
 from covey.parameters import option, outer, parameter
 from covey.plant import plant_order
@@ -20,35 +20,6 @@ def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> 
         raise ValueError(f"{name} must have shape (agents, {order}n), positions then their rates")
     p, *rates = jnp.split(x, order, axis=1)
     return p, rates[0] if rates else jnp.zeros_like(p)
-
-
-def _listed(labels: tuple[Any, ...]) -> str:
-    names = ", ".join(map(repr, labels[:10])) + (", ..." if len(labels) > 10 else "")
-    return f"agent{'s' * (len(labels) > 1)} {names}"
-
-
-def _require_agreement(graph: Graph, leaderless: bool, when: str) -> None:
-    if leaderless and len(graph.sources) > 1:
-        raise ValueError(
-            f"no agent reaches all others{when}: {_listed(graph.sources)} have no source in common. "
-            "Expected a spanning tree; pass allow_unreached=True to study this"
-        )
-    if not leaderless and graph.unreached:
-        raise ValueError(
-            f"the leader cannot reach {_listed(graph.unreached)}{when}. Expected a chain of edges "
-            "from a pinned agent to every other; pass allow_unreached=True to study this"
-        )
-
-
-def require_agreement_in(modes: Iterable[int], block: Component) -> None:
-    """Refuse a switching block whose loop needs the edges of a mode that never occurs."""
-    graph, coupling = block.outer("graph", None), block.outer("coupling", None)
-    allowed = getattr(coupling, "allow_unreached", block.outer("allow_unreached", coupling is None))
-    if graph is not None and not allowed:
-        modes = sorted(set(map(int, modes)))
-        visited = graph if len(modes) == len(graph.modes) else SwitchingGraph([graph.modes[m] for m in modes])
-        when = f", not even over time, as only the modes {modes} occur"
-        _require_agreement(visited, block.outer("leaderless", False), when)
 
 
 class FormationError(FunctionBlock):
@@ -101,10 +72,10 @@ class CouplingBlock(FunctionBlock):
     def validate(self, duration: float) -> None:
         if self.leaderless and self.graph.pinning.any():
             pinned = tuple(label for label, b in zip(self.graph.labels, self.graph.pinning, strict=True) if b)
-            raise ValueError(f"there is no leader, but the graph pins {_listed(pinned)} to one")
+            raise ValueError(f"there is no leader, but the graph pins {listed(pinned)} to one")
         if not self.allow_unreached:
             when = " in any mode, not even over time" if len(self.graph.modes) > 1 else ""
-            _require_agreement(self.graph, self.leaderless, when)
+            require_agreement(self.graph, self.leaderless, when)
 
 
 class GraphCoupling(CouplingBlock):
@@ -113,7 +84,7 @@ class GraphCoupling(CouplingBlock):
     Row i is Σ_j a_ij(error_i − error_j) + b_i·error_i, which needs only what agent i hears.
     """
 
-    inputs = {"error": "each agent's error", "mode": Port("which graph is in force, from 0", default=0.0)}
+    inputs = {"error": "each agent's error", "mode": MODE_INPUT}
 
     def observe(self, error: Array, mode: Array) -> Array:
         if jnp.ndim(error) != 2 or len(error) != self.graph.size:
@@ -136,7 +107,7 @@ class Split(FunctionBlock):
 class FixedMode(SourceBlock):
     """One graph, all the time."""
 
-    outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
+    outputs = {"mode": MODE}
     index: int | None = option(None, "the mode, where there are several graphs", at_least=0)
 
     def validate(self, duration: float) -> None:

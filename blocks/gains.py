@@ -7,6 +7,7 @@ import numpy as np
 
 from covey.block import FunctionBlock
 from covey.blocks.linear_agents import apply
+from covey.blocks.modes import MODE_INPUT
 from covey.component import Array, Port
 from covey.errors import ModelError
 from covey.parameters import numbers, parameter
@@ -47,7 +48,7 @@ def _per_mode(value: Any, where: str) -> np.ndarray:
 class ConsensusGain(FunctionBlock):
     """u = −(H ⊗ K)e (2), with one gain or with one per mode."""
 
-    inputs = {"coupled": "H·error", "mode": Port("which graph is in force, from 0", default=0.0)}
+    inputs = {"coupled": "H·error", "mode": MODE_INPUT}
     outputs = {"u": Port("control input", ("agent", "input"))}
     K: Array = parameter(None, "the gain: one row per input, one column per state", ndim=2)
     per_mode: Array = parameter(None, "a list with one gain per mode, in place of K", convert=_per_mode)

@@ -1,17 +1,14 @@
 """Agents given by matrices. Numbers in brackets are the equations of Chaubey et al."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from covey.block import ContinuousBlock
 from covey.component import Array, Port
-from covey.errors import ModelError
 from covey.layout import per_row
-from covey.parameters import numbers, option, parameter
+from covey.parameters import option, parameter, square
 from covey.plant import as_function
 
 
@@ -20,20 +17,13 @@ def apply(matrix: Array, rows: Array) -> Array:
     return (matrix * rows[..., None, :]).sum(axis=-1)
 
 
-def _square(value: Any, where: str) -> np.ndarray:
-    matrix = np.atleast_2d(numbers(value, where))
-    if matrix.shape != (len(matrix),) * 2:
-        raise ModelError(f"{where}: expected a square matrix, got shape {matrix.shape}")
-    return matrix
-
-
 class LinearAgents(ContinuousBlock):
     """ẋ_i = A·x_i + B·u_i + f(x_i) + Bd·w_i (3). With a clock it advances by forward Euler."""
 
     inputs = {"u": "control input", "w": Port("disturbance", default=0.0)}
     outputs = {"x": Port("the agents' states", ("agent", "state"))}
     states = {"x": Port("the agents' states", ("agent", "state"))}
-    A: Array = parameter(description="state matrix", convert=_square)
+    A: Array = parameter(description="state matrix", convert=square)
     B: Array = parameter(description="input matrix; a vector for one input", ndim=2)
     x0: Array = parameter(None, "start states, one row per agent; at rest at the loop's starts by default")
     Bd: Array = parameter(None, "disturbance matrix; B by default", ndim=2)
@@ -79,7 +69,7 @@ class LinearLeader(ContinuousBlock):
 
     outputs = {"x": Port("the leader's state", ("state",))}
     states = {"x": Port("the leader's state", ("state",))}
-    A: Array = parameter(description="state matrix", convert=_square)
+    A: Array = parameter(description="state matrix", convert=square)
     x0: Array = parameter(description="start state", ndim=1)
 
     def initial(self) -> Array:

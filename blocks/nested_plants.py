@@ -121,7 +121,7 @@ def _as_kinds(value: Any, where: str) -> tuple[str, ...]:
         raise ModelError(
             f"{where}: expected a list in the graph's order, such as list(kinds[list(graph.labels)])"
         )
-    return tuple(map(str, np.ravel(value if hasattr(value, "shape") else list(value))))
+    return tuple(map(str, np.asarray(value if hasattr(value, "shape") else list(value)).flat))
 
 
 class MixedTeam(ContinuousBlock):

@@ -11,6 +11,7 @@ import numpy as np
 
 from covey.block import FunctionBlock, SampledBlock
 from covey.blocks.coupling import CouplingBlock
+from covey.blocks.modes import MODE_INPUT
 from covey.component import Array, Port
 from covey.graph import Graph
 from covey.layout import per_entry
@@ -153,7 +154,7 @@ class LinkDifference(FunctionBlock):
 class LinkSum(CouplingBlock):
     """coupled_i = Σ_j a_ij·(the difference on the link from j) + b_i·(that on the link from the leader)"""
 
-    inputs = {"differences": "one row per link", "mode": Port("which graph is in force, from 0", default=0.0)}
+    inputs = {"differences": "one row per link", "mode": MODE_INPUT}
 
     def observe(self, differences: Array, mode: Array) -> Array:
         return self.graph.weigh(differences[: -self.graph.size], differences[-self.graph.size :], mode)

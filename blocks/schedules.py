@@ -4,15 +4,15 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.block import SourceBlock
-from covey.blocks.coupling import require_agreement_in
-from covey.component import Array, Port
+from covey.blocks.modes import MODE, mode_count, require_agreement_in, require_modes
+from covey.component import Array
 from covey.parameters import parameter
 
 
 class ModeSchedule(SourceBlock):
     """mode = modes[i] from times[i] on. The solver stops exactly at each switch."""
 
-    outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
+    outputs = {"mode": MODE}
     times: Array = parameter(description="when each mode begins, from 0 upwards", unit="s", ndim=1)
     modes: Array = parameter(
         None, "the mode from each time on; 0, 1, 2, ... in turn by default", ndim=1, at_least=0
@@ -24,15 +24,11 @@ class ModeSchedule(SourceBlock):
             raise ValueError(f"times must start at 0 and increase, got {self.times.tolist()!r:.60}")
         if self.repeat is not None and self.repeat <= self.times[-1]:
             raise ValueError(f"repeat must be later than the last time, {self.times[-1]:g} s")
-        graph = self.outer("graph", None)
-        count = np.inf if graph is None else len(graph.modes)
+        count = mode_count(self)
         modes = np.arange(len(self.times)) % count if self.modes is None else self.modes
         if len(modes) != len(self.times):
             raise ValueError(f"expected one mode for each of {len(self.times)} times, got {len(modes)}")
-        for mode in modes[(modes >= count) | (modes % 1 > 0)]:
-            raise ValueError(
-                f"expected whole modes from 0, below the number of graphs ({count}), got {mode:g}"
-            )
+        require_modes("modes", modes, count)
         require_agreement_in(modes, self)
 
     def _times(self, since: Array) -> Array:

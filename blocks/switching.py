@@ -8,19 +8,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.block import SampledBlock
-from covey.blocks.coupling import require_agreement_in
-from covey.component import Array, Port
+from covey.blocks.modes import MODE, mode_count, require_agreement_in, require_modes
+from covey.component import Array
 from covey.errors import ModelError
-from covey.parameters import numbers, outer, parameter
+from covey.parameters import outer, parameter, square
 
 ROW_SUM = 1e-6  # wide enough for probabilities that were typed as float32
 
 
 def as_transition(value: Any, where: str) -> np.ndarray:
     """Read a transition matrix, whose row is the mode left."""
-    matrix = np.atleast_2d(numbers(value, where))
-    if matrix.shape != (len(matrix),) * 2:
-        raise ModelError(f"{where}: expected a square matrix, got shape {matrix.shape}")
+    matrix = square(value, where)
     if (matrix < 0).any():
         raise ModelError(f"{where}: expected probabilities, got {matrix.min():g}")
     for row in np.flatnonzero(abs(matrix.sum(axis=1) - 1) > ROW_SUM):
@@ -38,24 +36,10 @@ def next_mode(transition: Array, mode: Array, draw: Array) -> Array:
     return (draw * thresholds[-1] >= thresholds[:-1]).sum()
 
 
-class ModeBlock(SampledBlock):
-    """A source of modes, which checks them against the diagram's graphs."""
-
-    outputs = {"mode": Port("which graph is in force, from 0", dtype=int)}
-
-    def check_range(self, name: str, modes: np.ndarray, count: float) -> None:
-        for index in np.flatnonzero((modes % 1 != 0) | (modes < 0) | (modes >= count)):
-            place = f" at index {index}" if modes.ndim else ""
-            raise ValueError(
-                f"{name} must count from 0 to {count - 1:g} in whole numbers, "
-                f"got {modes.flat[index]:g}{place}"
-            )
-
-
-class MarkovChain(ModeBlock):
+class MarkovChain(SampledBlock):
     """P(mode[k + 1] = j | mode[k] = i) = transition[i, j]"""
 
-    states = {"mode": Port("which graph is in force, from 0", dtype=int)}
+    outputs = states = {"mode": MODE}
     transition: Array = parameter(
         outer("transition"), "probabilities per sample; the row is the mode left", convert=as_transition
     )
@@ -67,7 +51,7 @@ class MarkovChain(ModeBlock):
             raise ValueError(
                 f"transition must have one row for each of the {len(graph.modes)} graphs, but has {count}"
             )
-        self.check_range("mode0", self.mode0, count)
+        require_modes("mode0", self.mode0, count)
         reachable = np.linalg.matrix_power(self.transition + np.eye(count) > 0, count)[int(self.mode0)]
         require_agreement_in(np.flatnonzero(reachable), self)
 
@@ -78,14 +62,14 @@ class MarkovChain(ModeBlock):
         return next_mode(self.transition, mode, jax.random.uniform(key))
 
 
-class ModeSequence(ModeBlock):
+class ModeSequence(SampledBlock):
     """mode[k] = modes[k]. A run of n periods needs n modes; the last also holds at its final instant."""
 
+    outputs = {"mode": MODE}
     modes: Array = parameter(description="one mode per sample, counted from 0", ndim=1)
 
     def validate(self, duration: float) -> None:
-        graph = self.outer("graph", None)
-        self.check_range("modes", self.modes, math.inf if graph is None else len(graph.modes))
+        require_modes("modes", self.modes, mode_count(self))
         if len(self.modes) < (needed := math.ceil(duration / self.period * (1 - 1e-9))):
             raise ValueError(
                 f"modes is too short: {duration:g} s take {needed} samples of {self.period:g} s, "

@@ -9,7 +9,7 @@ from covey import blocks
 from covey.blocks.switching import as_transition
 from covey.component import Array, Every
 from covey.diagram import Diagram
-from covey.diagrams.formation_loop import PAPER
+from covey.diagrams.formation_defaults import PAPER
 from covey.diagrams.neural_mpc import NeuralMpc
 from covey.errors import ModelError
 from covey.graph import Graph, as_graph

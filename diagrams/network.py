@@ -5,6 +5,7 @@ from typing import Any
 from scipy import sparse
 
 from covey import blocks
+from covey.blocks.modes import MODE_INPUT
 from covey.blocks.network import on_links
 from covey.component import Array, Port, seconds
 from covey.diagram import Diagram
@@ -41,7 +42,7 @@ class Network(Delaying):
         "x": "the agents' states",
         "leader": Port("the leader's state", default=0.0),
         "offsets": Port("each agent's place relative to the leader", default=0.0),
-        "mode": Port("which graph is in force, from 0", default=0.0),
+        "mode": MODE_INPUT,
     }
     outputs = {"coupled": Port("H·error, as the agents know it", ("agent", "state"))}
     delay: Array = parameter(None, "of each link", "s", convert=_per_link(at_least=0))

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 
 from covey import edge_lists
 from covey.errors import ModelError
-from covey.graph_input import node_order, read_labels, read_pinning, read_square, read_weights
+from covey.graph_input import node_order, read_labels, read_laplacian, read_pinning, read_square, read_weights
 from covey.labels import Labels, with_labels
 from covey.links import Links, inverse_row_sums
 from covey.parameters import numbers
@@ -67,20 +67,8 @@ class Graph:
     ) -> Graph:
         """From L = diag(row sums) − adjacency, whose rows sum to zero."""
         matrix, labels = read_square(laplacian, labels, "laplacian")
-        L = sparse.csr_array(matrix, dtype=float)
-        adjacency = sparse.diags_array(L.diagonal()) - L
-        if adjacency.min() < 0:
-            raise ModelError(
-                f"laplacian: expected no positive entry off the diagonal, got {-adjacency.min():g}"
-            )
-        graph = cls(adjacency, pinning, labels)
-        sums = L.sum(axis=1)
-        for row in np.flatnonzero(np.abs(sums) > 1e-6 * abs(L).sum(axis=1)):
-            raise ModelError(
-                f"laplacian: expected rows that sum to zero, but that of agent {graph.labels[row]!r} sums to "
-                f"{sums[row]:g}. For H = L + diag(b), pass H − diag(b) and pinning=b"
-            )
-        return graph
+        labels = read_labels(labels, matrix.shape[0])
+        return cls(read_laplacian(matrix, labels), pinning, labels)
 
     @classmethod
     def path(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:

@@ -63,6 +63,20 @@ def read_weights(matrix: Any, labels: Labels) -> sparse.csr_array:
     return sparse.csr_array((edges.data[real], (edges.row[real], edges.col[real])), shape=edges.shape)
 
 
+def read_laplacian(matrix: Any, labels: Labels) -> sparse.csr_array:
+    """The adjacency of a Laplacian."""
+    L = sparse.csr_array(matrix, dtype=float)
+    adjacency, sums = sparse.diags_array(L.diagonal()) - L, L.sum(axis=1)
+    if adjacency.min() < 0:
+        raise ModelError(f"laplacian: expected no positive entry off the diagonal, got {-adjacency.min():g}")
+    for row in np.flatnonzero(np.abs(sums) > 1e-6 * abs(L).sum(axis=1)):
+        raise ModelError(
+            f"laplacian: expected rows that sum to zero, but that of agent {labels[row]!r} sums to "
+            f"{sums[row]:g}. For H = L + diag(b), pass H − diag(b) and pinning=b"
+        )
+    return adjacency
+
+
 def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
     if isinstance(pinning, dict):
         for label in pinning.keys() - set(labels):

@@ -42,6 +42,13 @@ def numbers(value: Any, where: str, finite: bool = True) -> np.ndarray:
     return array
 
 
+def square(value: Any, where: str) -> np.ndarray:
+    matrix = np.atleast_2d(numbers(value, where))
+    if matrix.shape != (len(matrix),) * 2:
+        raise ModelError(f"{where}: expected a square matrix, got shape {matrix.shape}")
+    return matrix
+
+
 def _first(array: np.ndarray, bad: np.ndarray) -> str:
     index = np.argwhere(bad)[0].tolist()
     return f"{array[bad][0]:g}" + (f" at index {index}" if index else "")

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from covey.block import Part
 from covey.diagram import Diagram
 from covey.errors import ModelError
 from covey.expressions import Expression
 from covey.modifiers import descend, modify
 from covey.parameters import outer
+from covey.part import Part
 from covey.wiring import Same
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -161,14 +162,11 @@ class Wiring:
             self.source(source)  # a misspelt port fails on the line that has it
         self.links[target] = source
 
-    def release(self, block: Any) -> None:
+    def release(self, block: bdsim.Block) -> None:
         """Give up an unwired stock block, which its factory has added in bd.add("gain", bd.GAIN(2))."""
-        if (
-            isinstance(block, Component)
-            or self.parts.get(name := str(block.name).rpartition("/")[2]) is not block
-        ):
-            return
-        if not any(isinstance(end, tuple) and end[0] == name for end in (*self.links, *self.links.values())):
+        name = str(block.name).rpartition("/")[2]
+        wired = (end[0] for end in itertools.chain(self.links, self.links.values()) if isinstance(end, tuple))
+        if not isinstance(block, Component) and self.parts.get(name) is block and name not in wired:
             del self.parts[name]
             block.bd = None
 

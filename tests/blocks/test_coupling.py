@@ -55,7 +55,10 @@ def test_an_agent_that_is_cut_off_can_be_studied():
         ("agents 1, 2 have no source in common", {"graph": HALVES[1], "leader": None}),
         ("2 graphs need switching=", {"graph": HALVES}),
         (r"only the modes \[0\] occur", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [0, 0])}),
-        ("number of graphs .2., got 2", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [1, 2])}),
+        (
+            "count from 0 to 1 in whole numbers, got 2",
+            {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [1, 2])},
+        ),
         ("index must be below", {"graph": HALVES, "switching": blocks.FixedMode(2)}),
         ("one mode for each of 2 times", {"graph": HALVES, "switching": blocks.ModeSchedule([0, 1], [0])}),
         ("start at 0 and increase", {"graph": HALVES, "switching": blocks.ModeSchedule([1, 2])}),

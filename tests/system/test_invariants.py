@@ -11,7 +11,8 @@ from scipy.linalg import expm
 
 import covey
 from covey import blocks, diagrams, metrics
-from covey.diagrams.formation_loop import ADJACENCY, PINNING, STARTS
+from covey.diagrams.formation_defaults import STARTS
+from covey.diagrams.formation_loop import ADJACENCY, PINNING
 
 seeded = settings(max_examples=5, derandomize=True, deadline=None, database=None)
 generators = st.integers(0, 2**31).map(np.random.default_rng)

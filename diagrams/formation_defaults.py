@@ -1,0 +1,89 @@
+"""The example of Aryankia and Selmic, fitted to any team, and the loop that keeps it fitted."""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from covey import blocks, shapes
+from covey.component import Every
+from covey.diagram import Diagram
+from covey.layout import shared
+
+PAPER: Any = "the paper's"
+STARTS = np.array([(2.1, 0), (0, 2.5), (-1.1, 2), (-1.8, 0.7), (-1, -1.7)])
+
+
+class Defaults(NamedTuple):
+    """The paper's values, fitted to a team, for the paths that `formation` was given nothing for."""
+
+    agents: int
+    axes: int
+    is_spread: bool
+    values: dict[str, Any]
+
+    @classmethod
+    def of(cls, agents: int, axes: int, is_spread: bool, keep: Callable[[str], bool]) -> "Defaults":
+        values = {
+            "starts": STARTS if (agents, axes) == STARTS.shape else np.zeros((agents, axes)),
+            "offsets": shapes.polygon(agents, axes=axes) if is_spread else np.zeros((agents, axes)),
+            "leader.mu": np.resize([0.2, 0.3], axes),
+            "leader.p0": np.resize([1, -1], axes),
+            "disturbance.amplitude": shared(np.resize([-0.12, 0.1], axes), agents),
+            "disturbance.phase": shared(np.resize([np.pi / 2, 0], axes), agents),
+        }
+        return cls(agents, axes, is_spread, {path: value for path, value in values.items() if keep(path)})
+
+
+class Formation(Diagram):
+    """A loop that a modifier leaves as if it had been built that way.
+
+    Its controller is sampled whenever it has a period, and its defaults follow the team's size and axes.
+    """
+
+    paper_values: Defaults | None = None
+
+    def assign(self, name: str, value: Any, where: str = "") -> None:
+        super().assign(name, value, where)
+        if name == "period":
+            clocks = {slot: clock for slot, clock in self.wiring.clocks.items() if slot != "controller"}
+            sampled = {} if value is None else {"controller": Every()}
+            self.wiring = dataclasses.replace(self.wiring, clocks=clocks | sampled)
+
+    def consequences(self) -> dict[str, Any]:
+        if (old := self.paper_values) is None or self.graph is None:
+            return {}
+
+        def given(path: str) -> Any:
+            part, _, name = path.rpartition(".")
+            value: Any = getattr(self.wiring.parts[part] if part else self, "settings", {}).get(name)
+            return PAPER if path in old.values and np.array_equal(value, old.values[path]) else value
+
+        agents, start = self.graph.size, "leader" in self.wiring.parts and given("leader.p0")
+        axes = (
+            axes_of(agents, self.wiring.parts["plant"], map(given, ("offsets", "starts")), start) or old.axes
+        )
+        if (agents, axes) == (old.agents, old.axes):
+            return {}
+        self.paper_values = Defaults.of(
+            agents, axes, old.is_spread, lambda p: p in old.values and given(p) is PAPER
+        )
+        return self.paper_values.values
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"paper_values": self.paper_values}
+
+
+def axes_of(agents: int, plant: Any, tables: Iterable[Any], leader_start: Any) -> int | None:
+    """The size of a position, from the first of the arguments that tells."""
+    if fixed := getattr(plant, "axes", None):
+        return fixed
+    if isinstance(plant, blocks.LinearAgents) and isinstance(plant.A, np.ndarray):
+        return max(1, len(plant.A) // 2)
+    for places in itertools.chain([getattr(plant, "p0", None)], tables):
+        if isinstance(places, np.ndarray) and places.ndim:
+            is_table = places.ndim == 2 and len(places) == agents
+            return places.shape[1] if is_table else 1 if places.size == agents else places.shape[-1]
+    return leader_start.size if isinstance(leader_start, np.ndarray) and leader_start.size > 1 else None
