@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -151,10 +150,7 @@ def during_run(loop: Loop, T: float, count: int, only: Iterable[str] | None = No
     start, netlist = starting_point(loop), loop.netlist
     signals = [entry for entry in (*_learned(loop), loop.mode) if entry and entry not in loop.hold]
     if only is not None:
-        netlist, signals = copy.copy(netlist), []
-        netlist.nodes = {path: node for path, node in loop.nodes.items() if path in only}
-        netlist.order = [node for node in netlist.order if node.path in only]
-        vars(netlist).pop("clocks", None)
+        netlist, signals = netlist.with_nodes({p: node for p, node in loop.nodes.items() if p in only}), []
     states = [entry for entry in start.states if entry.path in netlist.nodes]
     columns: dict[Entry, np.ndarray] = {}
     if states or signals:

@@ -33,7 +33,6 @@ class Transport:
             if "window" in node.sources and netlist.ancestors([node.path], Node.upstream) & {*inner}:
                 self._delay(node, self.nodes.pop(node.sources["window"][0]))  # type: ignore[index]
         netlist.sort()
-        vars(netlist).pop("clocks", None)
 
     def setting(self, node: Node, name: str) -> Any:
         """The value of a block's parameter, or None if it has no such one."""

@@ -187,4 +187,6 @@ def banked(netlist: Netlist, values: Mapping[str, Any], recorded: Iterable[Sourc
         nodes[name] = Node(
             name, "", group[0].part, Bank(group, feeds), group[0].scope, None, sources, members
         )
-    return netlist.with_nodes(nodes)
+    merged = netlist.with_nodes(nodes)
+    merged.layered = netlist.layered  # a bank joins paths, and so seems to close loops
+    return merged

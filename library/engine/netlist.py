@@ -110,9 +110,9 @@ class Netlist:
         self.sort()
 
     def with_nodes(self, nodes: dict[str, Node]) -> Netlist:
-        """The same diagram, computed by other blocks."""
+        """A copy with fewer or other blocks."""
         twin = copy.copy(self)
-        twin.nodes, twin.layered = nodes, self.layered
+        twin.nodes = nodes
         twin.sort()
         return twin
 
@@ -192,6 +192,8 @@ class Netlist:
 
     def sort(self) -> None:
         """Put the blocks in an `order` in which each comes after those whose outputs it needs at once."""
+        for derived in ("clocks", "layered"):
+            vars(self).pop(derived, None)
         needs = {path: node.upstream("observe", "sample") for path, node in self.nodes.items()}
         try:
             self.order = [self.nodes[path] for path in graphlib.TopologicalSorter(needs).static_order()]
