@@ -40,11 +40,12 @@ class Check(Report):
 
 
 def _theorem(netlist: Netlist) -> RiseConditions | None:
-    gains = [netlist.values.get(f"controller.{name}") for name in GAINS]
+    gains: list[Any] = [netlist.values.get(f"controller.{name}") for name in GAINS]
     graph = netlist.graph
     if graph is None or len(graph.modes) > 1 or graph.unreached or any(gain is None for gain in gains):
         return None
-    return rise_conditions(graph, *gains)
+    k1, k2, k3, k4 = gains
+    return rise_conditions(graph, k1.min(), k2, k3.min(), k4.min())  # these may differ between axes
 
 
 def check(

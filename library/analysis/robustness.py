@@ -14,7 +14,7 @@ from covey.analysis.jacobian import Point, flat
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
-from covey.analysis.refusals import NotTimeInvariant, require_size
+from covey.analysis.refusals import NotTimeInvariant
 from covey.analysis.report import Report, fact
 from covey.analysis.response import FAR, Response, closed
 from covey.analysis.sampling import Matrices
@@ -48,7 +48,6 @@ class BrokenLoop:
             stacks = disagreement(self.linear, LARGEST).stacks
             self.pieces = [self.linear.realised(stack, intact.dt) for stack in stacks]
         else:
-            require_size(len(self.linear.index), "breaking one channel of this loop", LARGEST)
             self.pieces = [Matrices._make([*(matrix[None] for matrix in self.whole[:4]), self.whole.dt])]
         if intact.dt and not loop.is_leaderless:
             mine, theirs = ([(poles.values**n).sum() for n in (1, 2, 3)] for poles in (self.poles(), intact))

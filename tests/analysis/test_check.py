@@ -39,6 +39,12 @@ def test_gains_outside_the_theorem_may_be_stable_but_do_not_hold():
     assert (report.holds, report.verdict) == (False, "stable")
 
 
+def test_of_gains_per_axis_the_theorem_takes_the_least():
+    controller = diagrams.NeuralRise(k3=[500, 370], network=None)
+    theorem = analysis.check(diagrams.formation(controller=controller), points=2).theorem
+    assert [(row.name, row.actual) for row in theorem.conditions if row.verdict == "fails"] == [("k3", 370)]
+
+
 def test_a_loop_without_damping_is_marginal():
     report = analysis.check(double_integrators(covey.Graph.path(4, {1: 1}), kd=0), points=2)
     assert (report.holds, report.verdict) == (False, "marginal")
