@@ -20,9 +20,10 @@ from covey.blocks.coupling import FixedMode, FixedOffsets, FormationError, Graph
 from covey.blocks.deadline import DeadlinePlan, MatchingGains
 from covey.blocks.delays import Arrival, History, Interpolation
 from covey.blocks.disturbances import SinusoidalDisturbance
+from covey.blocks.examples import LogTargets, RecentExamples
 from covey.blocks.expected_cost import ExpectedCost
 from covey.blocks.forecast import Forecast
-from covey.blocks.gain_search import LogTargets, RandomSearch, Selection, Shortlist, StopCriterion, StoredGain
+from covey.blocks.gain_search import RandomSearch, Selection, Shortlist, StopCriterion, StoredGain
 from covey.blocks.gains import ConsensusGain, GainFeedback
 from covey.blocks.grid_search import GridSearch, GridStep
 from covey.blocks.leaders import ConstantLeader, VanDerPolLeader
@@ -99,6 +100,7 @@ __all__ = [
     "Quantiser",
     "RandomSearch",
     "RbfAdaptive",
+    "RecentExamples",
     "RolloutCost",
     "Saturation",
     "Selection",

@@ -82,9 +82,10 @@ class RandomSearch(SearchBlock):
         "features": "(candidate − K)/R of those in the box",
         "pool": "the gains to score",
         "queries": "(pool − K)/R",
+        "reach": "R",
         "spread": "the scatter of the starts that a prediction averages over",
     }
-    samples: int = option(13, "how many candidates to draw near K", at_least=1)
+    samples: int = option(13, "how many candidates to draw near K", at_least=0)
     explore: int = option(2, "how many to draw anywhere", at_least=0)
     pool_size: int = option(256, "how many gains the network scores", at_least=1)
     radius: Array = parameter(0.5, "the least R", ndim=0, above=0)
@@ -106,20 +107,9 @@ class RandomSearch(SearchBlock):
             gains = jnp.where((index >= near) & (index < tried), self.Kmax * unit, K + R * unit)
             gains = self.project(gains, coupled)
             scaled = ((gains - K) / R).reshape(len(gains), -1)
-            return gains[:tried], scaled[:near], gains[tried:], scaled[tried:]
+            return gains[:tried], scaled[:near], gains[tried:], scaled[tried:], R
 
         return *on_demand(search, draw), self.scatter
-
-
-class LogTargets(SampledBlock):
-    """targets = log J of the examples, shifted and scaled to mean 0 and deviation 1."""
-
-    inputs = {"J": "the candidates' costs", "features": "the examples, which are the first candidates"}
-    outputs = {"targets": "what the network learns"}
-
-    def observe(self, J: Array, features: Array) -> Array:
-        logs = jnp.log(jnp.maximum(J[: len(features)], 1 / OVERFLOW))
-        return (logs - logs.mean()) / (logs.std() + 1e-12)
 
 
 class Shortlist(SampledBlock):
@@ -137,13 +127,8 @@ class Shortlist(SampledBlock):
             best = jnp.argmin(left)
             return jnp.where(np.arange(len(pool)) == best, jnp.inf, left), jnp.asarray(pool)[best]
 
-        scores = jnp.broadcast_to(scores, len(pool))
-        return on_demand(
-            search,
-            lambda: jax.lax.scan(take, jnp.where(jnp.isfinite(scores), scores, OVERFLOW), length=self.size)[
-                1
-            ],
-        )
+        scores = jnp.broadcast_to(jnp.where(jnp.isfinite(scores), scores, OVERFLOW), len(pool))
+        return on_demand(search, lambda: jax.lax.scan(take, scores, length=self.size)[1])
 
 
 class Selection(SampledBlock):

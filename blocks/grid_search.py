@@ -70,6 +70,5 @@ class GridStep(SampledBlock):
     outputs = {"proposals": "that gain, as a stack of one"}
 
     def observe(self, pool: Array, scores: Array, zero: Array) -> Array:
-        return jnp.asarray(pool)[
-            jnp.argmin(jnp.where(jnp.isfinite(scores), jnp.abs(scores - zero), jnp.inf))
-        ][None]
+        sizes = jnp.where(jnp.isfinite(scores), jnp.abs(scores - zero), jnp.inf)
+        return jnp.asarray(pool)[None, jnp.argmin(sizes)]

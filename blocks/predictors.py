@@ -133,9 +133,8 @@ class RolloutCost(PredictorBlock):
             return (k + 1, states, next_mode(chances, mode, draw), J), None
 
         states = replica.states_at(now.t, now.x + now.spread * jax.random.normal(start_key, now.x.shape))
-        *end, J = jax.lax.scan(advance, (0, states, now.mode, 0.0), jax.random.uniform(mode_key, (horizon,)))[
-            0
-        ]
+        draws = jax.random.uniform(mode_key, (horizon,))
+        (*end, J), _ = jax.lax.scan(advance, (0, states, now.mode, 0.0), draws)
         error, coupled = errors(*end)
         return J + (error * (self.f * error + (self.weighting == "graph") * coupled)).sum()
 

@@ -14,20 +14,12 @@ from covey.parameters import option, parameter
 from covey.subsystem import Subsystem
 from covey.wiring import Same
 
-_DEFAULT = {"horizon": 200, "r": 0.3, "f": 30, "umax": 5, "Kmax": 20, "every": 5, "epochs": 8}
-PRESETS: dict[str, dict[str, Any]] = {
-    "default": _DEFAULT | {"warm": True, "weighting": "identity"},
-    "fast": _DEFAULT | {"horizon": 100, "r": 0.1, "umax": 10, "warm": True, "weighting": "identity"},
-    "published": {
-        "horizon": 100,
-        "r": 0,
-        "f": 0,
-        "umax": math.inf,
-        "Kmax": math.inf,
-        "every": 1,
-        "epochs": 20,
-    }
-    | {"warm": False, "weighting": "graph"},
+SETTINGS = ("horizon", "r", "f", "umax", "Kmax", "every", "epochs", "warm", "weighting")
+PRESETS = {
+    "default": (200, 0.3, 30, 5, 20, 5, 8, True, "identity"),
+    "fast": (100, 0.1, 30, 10, 20, 5, 8, True, "identity"),
+    "frugal": (200, 0.3, 30, 5, 20, 5, 8, True, "identity"),
+    "published": (100, 0, 0, math.inf, math.inf, 1, 20, False, "graph"),
 }
 
 
@@ -53,7 +45,7 @@ class NeuralMpc(Subsystem):
     }
     outputs = {"u": Port("control input", ("agent", "input"))}
     net: Any = option("fitnet", "fitnet, feedforward, cascade, elman, a block, or None", convert=_network)
-    preset: str = option("default", "default, fast or published", choices=tuple(PRESETS))
+    preset: str = option("default", "default, fast, frugal or published", choices=tuple(PRESETS))
     predictor: Any = option(None, "the block that gives each gain's cost; ExpectedCost by default")
     horizon: int = option(None, "how many samples a prediction covers", at_least=1)
     r: Array = parameter(None, "weight of the input in the cost", ndim=0, at_least=0)
@@ -77,7 +69,7 @@ class NeuralMpc(Subsystem):
         super().assign(name, value, where)
 
     def _build(self) -> None:
-        preset = PRESETS[self.preset]
+        preset = dict(zip(SETTINGS, PRESETS[self.preset], strict=True))
         self.from_preset |= {name for name in preset if self.settings[name] is None}
         chosen = {name: self.declared[name].clean(preset[name], name) for name in self.from_preset}
         vars(self)["settings"] = self.settings | chosen
@@ -106,26 +98,26 @@ class NeuralMpc(Subsystem):
         plan("predictor", predictor, candidates="sampler.candidates", **ranking)
         plan("monitor", Same("predictor"), candidates="stored.candidates")
         plan("stop", blocks.StopCriterion(), J="monitor.J")
-        plan("sampler", blocks.RandomSearch(), K="stored.K", **gate)
+        frugal = self.preset == "frugal"
+        sizes = {"samples": 0, "explore": 0, "pool_size": 1024} if frugal else {}
+        plan("sampler", blocks.RandomSearch(**sizes), K="stored.K", **gate)
+        tried = {"candidates": "sampler.candidates", "J": "predictor.J"}
+        tried |= {"proposals": "shortlist", "verified": "verify.J"}
         scores = {}
         if network is not None:
-            features = "sampler.features"
-            plan("targets", blocks.LogTargets(), J="predictor.J", features=features)
-            plan("network", network, features=features, targets="targets", queries="sampler.queries", **gate)
+            if frugal:
+                plan(
+                    "examples", blocks.RecentExamples(), K="stored.K", reach="sampler.reach", **tried, **gate
+                )
+                data = {port: f"examples.{port}" for port in ("features", "targets", "count")}
+            else:
+                data = {"features": "sampler.features", "targets": "targets"}
+                plan("targets", blocks.LogTargets(), J="predictor.J", features="sampler.features")
+            plan("network", network, queries="sampler.queries", **data, **gate)
             scores = {"scores": "network.scores"}
-        plan("shortlist", blocks.Shortlist(), pool="sampler.pool", **scores, **gate)
+        plan("shortlist", blocks.Shortlist(3 if frugal else 2), pool="sampler.pool", **scores, **gate)
         plan("verify", Same("predictor"), candidates="shortlist", **ranking)
-        stored = {"stored": "stored.K", "stored_J": "monitor.J"}
-        tried = {"candidates": "sampler.candidates", "J": "predictor.J"}
-        plan(
-            "selection",
-            blocks.Selection(),
-            proposals="shortlist",
-            verified="verify.J",
-            **stored,
-            **tried,
-            **gate,
-        )
+        plan("selection", blocks.Selection(), stored="stored.K", stored_J="monitor.J", **tried, **gate)
 
     def _published_search(self, plan: Any, predictor: Any, network: Any) -> None:
         if network is None:

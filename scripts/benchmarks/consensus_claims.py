@@ -35,8 +35,7 @@ def misses(scored: dict, preset: str) -> list[str]:
 def main() -> int:
     compared = {
         f"{net}, {preset}": diagrams.switching_consensus(controller=diagrams.NeuralMpc(net, preset))
-        for preset in LIMITS
-        for net in NETWORKS
+        for net, preset in [*((net, preset) for preset in LIMITS for net in NETWORKS), ("fitnet", "frugal")]
     }
     compared |= {name: bd for name, bd in loops().items() if name not in NETWORKS}
     rows = {name: scores(covey.sweep(bd, 25, seeds=SEEDS)) for name, bd in compared.items()}

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import covey
 from covey import blocks, diagrams, metrics
 from covey.blocks.surrogates import NETWORKS
+from covey.diagrams.consensus_loop import STARTS, B
 from covey.scripts.consensus import reproduce, scores
 
 LIMITS = {  # of the median and of the 90th percentile
@@ -31,6 +32,24 @@ def test_the_example_beats_the_papers_claims(net, preset):
     for name, limits in LIMITS[preset].items():
         assert (np.quantile(scores(runs)[name], [0.5, 0.9]) <= limits).all(), name
     assert abs(runs["K"]).max() <= 20
+
+
+def test_with_a_memory_the_network_needs_a_quarter_of_the_predictions():
+    still = blocks.LinearAgents(np.zeros((2, 2)), [0, 0], STARTS)
+    predictor = blocks.ExpectedCost(model=blocks.LinearAgents(A, B))
+
+    def cost_after(plans, net, preset):
+        controller = diagrams.NeuralMpc(net, preset, predictor, per_agent=True, every=1, stop=0)
+        bd = diagrams.switching_consensus(plant=still, controller=controller, modes=[0] * plans)
+        return covey.sweep(bd, 0.01 * (plans - 1), seeds=range(20), signals=["cost"])["cost"][:, -1].median()
+
+    assert cost_after(180 // 4, "fitnet", "frugal") < cost_after(720 // 18, None, "default")
+
+
+def test_the_frugal_preset_settles_the_example():
+    runs = covey.sweep(example(preset="frugal"), T=8, seeds=range(10))
+    assert settles_within(runs) < 4
+    assert metrics.consensus_time(runs).isel(state=0).median() < 2
 
 
 def test_the_deadline_plan_is_faster_still_for_little_more_energy():
@@ -160,7 +179,7 @@ def test_a_modifier_equals_rebuilding_with_that_preset():
 RING = covey.Graph(np.roll(np.eye(70), 1, 1), np.ones(70))
 BAD = {
     "unknown network 'lstm'.*fitnet, feedforward, cascade, elman": lambda: example("lstm"),
-    "default, fast, published": lambda: example(preset="slow"),
+    "default, fast, frugal, published": lambda: example(preset="slow"),
     "net cannot be None": lambda: example(None, "published"),
     r"K0 must have shape \(1, 2\)": lambda: example(K0=[1, 2, 3]),
     "umax: expected above 0": lambda: example(umax=0),
