@@ -82,8 +82,12 @@ def axes_of(agents: int, plant: Any, tables: Iterable[Any], leader_start: Any) -
         return fixed
     if isinstance(plant, blocks.LinearAgents) and isinstance(plant.A, np.ndarray):
         return max(1, len(plant.A) // 2)
+    fallback = None
     for places in itertools.chain([getattr(plant, "p0", None)], tables):
         if isinstance(places, np.ndarray) and places.ndim:
-            is_table = places.ndim == 2 and len(places) == agents
-            return places.shape[1] if is_table else 1 if places.size == agents else places.shape[-1]
-    return leader_start.size if isinstance(leader_start, np.ndarray) and leader_start.size > 1 else None
+            if places.ndim == 2 and len(places) == agents:
+                return places.shape[1]
+            if places.size != agents or agents == 1:
+                return places.shape[-1]
+            fallback = 1  # one number per agent, unless a later argument shows that it may be one point
+    return leader_start.size if isinstance(leader_start, np.ndarray) and leader_start.size > 1 else fallback

@@ -48,7 +48,8 @@ class AgentsBlock(ContinuousBlock):
     def start_positions(self) -> Array:
         if self.p0 is None:
             return per_row(self, self.outer("starts", 0.0), "starts, which stands for p0,", self.axes)
-        return per_row(self, self.p0, "p0", self.axes or (loop_axes(self) if not self.p0.ndim else None))
+        tells_axes = self.p0.ndim and not (self.p0.shape == (self.agents,) and self.agents != 1)
+        return per_row(self, self.p0, "p0", self.axes or (None if tells_axes else loop_axes(self)))
 
     def like(self, p: Array, **values: Array) -> list[Array]:
         """Each value with one row per agent and one column per axis, as `p` has."""

@@ -75,6 +75,8 @@ def test_a_row_of_start_values_is_shared():
         lambda: {"plant": blocks.DoubleIntegrator(U, v0=[1, 2])},
         lambda: {"plant": blocks.DoubleIntegrator(U, v0=[[1], [2]])},
         lambda: {"plant": blocks.DoubleIntegrator([[1, 2]])},
+        lambda: {"plant": blocks.DoubleIntegrator([1, 2]), "offsets": U},
+        lambda: {"plant": blocks.DoubleIntegrator([1, 2]), "leader": blocks.ConstantLeader([0, 0])},
         lambda: {"plant": blocks.TwoLinkArm(p0=[1, 2])},
         lambda: {"plant": blocks.LinearAgents([[0, 1], [0, 0]], [0, 1], x0=[1, 2])},
         lambda: {"disturbance": blocks.SinusoidalDisturbance([1, 2])},

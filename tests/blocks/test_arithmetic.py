@@ -13,11 +13,11 @@ U = np.array([[0.5, -2], [0, 3]])
     ("block", "inputs", "expected"),
     [
         (blocks.TeamSum("-+-"), {"u1": U, "u2": 1, "u3": [1, 2]}, [[-0.5, 1], [0, -4]]),
-        (blocks.TeamGain([2, 10]), {"u": U}, [[1, -4], [0, 30]]),
+        (blocks.TeamGain([[2], [10]]), {"u": U}, [[1, -4], [0, 30]]),
         (blocks.TeamProduct(), {"u1": [[2], [10]], "u2": U}, [[1, -4], [0, 30]]),
         (blocks.TeamSign(), {"u": U * 1e-12}, [[1, -1], [0, 1]]),
-        (blocks.DeadZone([0.5, 1]), {"u": U}, [[0, -2], [0, 3]]),
-        (blocks.TeamIntegrator([1, 2]), {"u": U, "base": U}, [[1.5, 0], [1, 5]]),
+        (blocks.DeadZone([[0.5], [1]]), {"u": U}, [[0, -2], [0, 3]]),
+        (blocks.TeamIntegrator([[1, 2]]), {"u": U, "base": U}, [[1.5, 0], [1, 5]]),
     ],
 )
 def test_outputs(block, inputs, expected):
