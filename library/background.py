@@ -1,12 +1,12 @@
 """Work that other cores can do meanwhile. JAX compiles, loads and runs a program without Python's lock."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
 from covey.diagram import Diagram
-from covey.errors import ModelError, SimulationError
+from covey.errors import ModelError, NotCompilable, SimulationError
 from covey.simulation import simulate
 from covey.studies.sweeps import cores
 
@@ -27,15 +27,27 @@ def in_background(threads: int = 1, patient: bool = True) -> Iterator[Callable[.
 
 
 @contextlib.contextmanager
-def compiling(loops: Iterable[Diagram], dt: float = 0.01, **options: Any) -> Iterator[None]:
-    """Compile these diagrams side by side, for later runs with these options of `simulate` or `sweep`."""
+def compiling(loops: Mapping[Any, Diagram], dt: float = 0.01, **options: Any) -> Iterator[None]:
+    """Compile these diagrams side by side, for later runs with these options of `simulate` or `sweep`.
+
+    What is wrong with one of them is raised at the end, under its name.
+    """
     shaping = {name: options[name] for name in options.keys() & {"params", "record", "signals", "solver"}}
 
-    def one_step(bd: Diagram) -> None:
-        with contextlib.suppress(ModelError, SimulationError):  # the real run reports them
-            simulate(bd, dt, dt, engine="compiled", **shaping)
+    def one_step(name: Any) -> None:
+        with naming(name), contextlib.suppress(NotCompilable, SimulationError):  # the real run reports them
+            simulate(loops[name], dt, dt, engine="compiled", **shaping)
 
     with in_background(cores(), patient=False) as later:
-        for bd in loops if options.get("engine") != "bdsim" else ():
-            later(one_step, bd)
+        for name in loops if options.get("engine") != "bdsim" else ():
+            later(one_step, name)
         yield
+
+
+@contextlib.contextmanager
+def naming(name: Any) -> Iterator[None]:
+    """Says which of several diagrams an error is about."""
+    try:
+        yield
+    except ModelError as error:
+        raise ModelError(f"{name}: {error}") from error

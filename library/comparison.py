@@ -7,7 +7,7 @@ import numpy as np
 import xarray as xr
 
 from covey import metrics as standard
-from covey.background import compiling
+from covey.background import compiling, naming
 from covey.diagram import Diagram
 from covey.errors import ModelError, SimulationError
 from covey.plots import overlay
@@ -86,12 +86,10 @@ def compare(
     options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}  # for each run
     loops, settings = {}, run_settings(bd, T, dt)
     for name, controller in controllers.items():  # all are checked before any runs
-        try:
+        with naming(name):
             loops[name] = bd.copy().replace(path, controller)
             snapshot(loops[name], options.get("params"), settings, compiled=False)
-        except ModelError as error:
-            raise ModelError(f"{name}: {error}") from error
-    with compiling(loops.values(), dt, **options):
+    with compiling(loops, dt, **options):
         pass
     if seeds is None:
         runs = {name: _run(loop, T, dt, int(settings.samples), options) for name, loop in loops.items()}

@@ -61,7 +61,7 @@ def reproduce(
     first = next(iter(compared.values()))
     results = {}
     # All figures go to one thread, as Matplotlib is not safe in several.
-    with compiling(compared.values()), in_background() as draw:
+    with compiling(compared), in_background() as draw:
         print(analysis.check(first), end="\n\n", flush=True)
         draw(first["controller"].draw, folder / f"fig01-controller{suffix}")
         draw(lambda: plots.save(plots.graph(first.graph), folder / f"fig07-graphs{suffix}"))

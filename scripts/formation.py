@@ -27,7 +27,7 @@ def reproduce(
     }
     loops = {name: bd.copy().replace("controller", other) for name, other in others.items()}
     # All figures go to one thread, as Matplotlib is not safe in several.
-    with compiling([bd, *loops.values()]), in_background() as draw:
+    with compiling({"NN-RISE": bd} | loops), in_background() as draw:
         print(analysis.check(bd), end="\n\n", flush=True)
         run = covey.simulate(bd, duration)
         draw(drawing.draw_network, bd, folder / f"fig01-network{suffix}")

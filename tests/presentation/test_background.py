@@ -30,8 +30,8 @@ def test_an_interrupt_drops_the_calls_that_have_not_begun():
 
 
 def test_what_was_compiled_ahead_is_not_compiled_again(monkeypatch):
-    loops = [diagram(**{name: Decay()}) for name in ("ahead", "also_ahead")]
-    with compiling([*loops, covey.Diagram()], rtol=1e-3, seeds=range(3)):
+    loops = {name: diagram(**{name: Decay()}) for name in ("ahead", "also_ahead")}
+    with compiling(loops, rtol=1e-3, seeds=range(3)):
         pass
     monkeypatch.setattr(jax.stages.Lowered, "compile", pytest.fail)
-    assert [covey.simulate(bd, 1).sizes["time"] for bd in loops] == [101, 101]
+    assert [covey.simulate(bd, 1).sizes["time"] for bd in loops.values()] == [101, 101]

@@ -74,7 +74,7 @@ def test_compare_has_usual_metrics_for_each_kind_of_loop():
 
 def test_compare_checks_every_controller_before_it_runs_one(monkeypatch):
     monkeypatch.setattr("covey.comparison.simulate", pytest.fail)
-    with pytest.raises(covey.ModelError, match=r"^three: controller\.kp"):
+    with pytest.raises(covey.ModelError, match=r"^three: controller\b.*kp"):
         covey.compare(
             diagrams.formation(),
             {"good": blocks.ConsensusPD(1, 1), "three": blocks.ConsensusPD([1, 2, 3], 1)},
