@@ -99,7 +99,7 @@ class NeuralMpc(Subsystem):
         plan("monitor", Same("predictor"), candidates="stored.candidates")
         plan("stop", blocks.StopCriterion(), J="monitor.J")
         frugal = self.preset == "frugal"
-        sizes = {"samples": 0, "explore": 0, "pool_size": 1024} if frugal else {}
+        sizes: dict[str, Any] = {"samples": 0, "explore": 0, "pool_size": 1024} if frugal else {}
         plan("sampler", blocks.RandomSearch(**sizes), K="stored.K", **gate)
         tried = {"candidates": "sampler.candidates", "J": "predictor.J"}
         tried |= {"proposals": "shortlist", "verified": "verify.J"}

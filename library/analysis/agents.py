@@ -48,6 +48,11 @@ class Agents:
 def plant_models(point: Point, dt: float = 0.0) -> Matrices:
     """Each agent's A and B from u, with its error as the state. It is sampled if the controller is."""
     loop = point.loop
+    if any(loop.nodes[path].flows or loop.nodes[path].clock for path in loop.part("coupling")):
+        raise Undecided(
+            "state feedback is designed for ideal links, but this coupling samples or delays. "
+            "Design without it, and then check the loop with it"
+        )
     u = loop.entry("controller.u")
     clock = loop.nodes[u.path].clock
     linear = Linear(point, [u], [loop.entry("error")], broken=True, states=loop.plant_states())

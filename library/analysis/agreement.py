@@ -12,7 +12,7 @@ from covey.analysis.instant import Entry
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.refusals import LARGEST_DENSE, Undecided
-from covey.analysis.splitting import Stack, blocks, by_agent, split
+from covey.analysis.splitting import Stack, blocks, by_agent, probe, split
 from covey.graph import Graph
 
 
@@ -44,7 +44,7 @@ def relative(matrix: Any, owners: np.ndarray, common: np.ndarray, root: int) -> 
     copies = np.tile(places[root], len(places))
     spread = sparse.csr_array((np.ones(places.size), (places.ravel(), copies)), shape=matrix.shape)
     result = sparse.csr_array(matrix - spread @ matrix)
-    motion = spread @ np.random.default_rng(0).uniform(1, 2, len(owners))
+    motion = spread @ probe(len(owners))
     sizes = abs(matrix) @ motion
     return result if (np.abs(result @ motion) <= 1e-12 * (sizes + spread @ sizes)).all() else None
 

@@ -17,7 +17,7 @@ from covey.analysis.operating import excess_input, locate, missing_input, requir
 from covey.analysis.points import during_run, exact_formation, spare_states, starting_point
 from covey.analysis.refusals import TooLarge, Undecided, require_size
 from covey.analysis.report import Condition, bound
-from covey.analysis.splitting import eigenvalues_of
+from covey.analysis.splitting import deciding_eigenvalues
 from covey.analysis.switching import Chain, GainLoop, radius_condition
 from covey.analysis.verdicts import Poles, deciding_poles, omissions
 from covey.errors import ModelError
@@ -57,7 +57,7 @@ def _some(points: list[Point]) -> list[Point]:
 def _estimate(point: Point) -> Poles:
     """The poles that the team would have if all its agents were like one of them."""
     agents = Agents(point, KINDS)
-    values = eigenvalues_of(agents.graph)[int(point.loop.is_leaderless) :]
+    values = deciding_eigenvalues(agents.graph, point.loop.is_leaderless)
     picks = np.r_[np.linspace(0, len(values) - 1, KINDS).astype(int), np.angle(values).argmax()]
     return Poles.of([agents.closed(values[picks])])
 

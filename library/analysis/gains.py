@@ -17,7 +17,7 @@ from covey.analysis.points import exact_formation, starting_point
 from covey.analysis.refusals import LARGEST_DENSE
 from covey.analysis.report import Report, fact
 from covey.analysis.sampling import Matrices
-from covey.analysis.splitting import eigenvalues_of, split
+from covey.analysis.splitting import deciding_eigenvalues, split
 from covey.analysis.switching import GainLoop, radius_condition
 from covey.analysis.verdicts import Poles
 from covey.errors import ModelError
@@ -101,7 +101,7 @@ def cooperative_lqr(bd: Any, Q: Any = 1.0, R: Any = 1.0, *, params: Any = None) 
     if len(loop.graph.modes) > 1:
         raise ModelError("cooperative_lqr is for one fixed graph; mean_square_gains is for a switching one")
     plants = plant_models(exact_formation(starting_point(loop)))
-    values = eigenvalues_of(loop.graph)[int(loop.is_leaderless) :].real
+    values = deciding_eigenvalues(loop.graph, loop.is_leaderless).real
     K, weakest = _lqr(plants, Q, R), float(values.min()) if len(values) else 1.0
     owners = np.repeat(np.arange(loop.graph.size), K.shape[1])
     for multiple in MULTIPLES:

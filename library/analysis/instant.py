@@ -17,6 +17,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.analysis import stand_ins
 from covey.component import Array
 from covey.engine import cache
 from covey.engine.binding import as_arrays
@@ -29,7 +30,7 @@ from covey.engine.solvers import solver_name
 SEEDS = 12  # directions differentiated in one call
 SMALL = 2000  # for a shorter vector, optimising the programs costs more time than it saves
 THIN = 1e-6  # a sign's input counts as zero well below this, so that rounding cannot flip it
-SOURCE = hashlib.sha256(Path(__file__).read_bytes()).hexdigest()
+SOURCE = hashlib.sha256(b"".join(Path(file).read_bytes() for file in (__file__, stand_ins.__file__))).digest()
 
 
 class Entry(NamedTuple):
@@ -181,6 +182,9 @@ class Instant:
     def indices(self, entries: Collection[Entry]) -> np.ndarray:
         """Where these entries lie in the vector."""
         return np.concatenate([self._all[:0], *(self._all[self.slices[entry]] for entry in entries)])
+
+    def entry_at(self, index: int) -> Entry:
+        return next(entry for entry, part in self.slices.items() if part.start <= index < part.stop)
 
     def value(self, frozen: Any, vector: np.ndarray, replaced: np.ndarray, later: float) -> np.ndarray:
         """The result, where `replaced` signals take the vector's value and the loop's own time is `later`."""

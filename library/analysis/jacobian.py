@@ -13,6 +13,7 @@ from scipy import sparse
 from covey.analysis.instant import SEEDS, TIME, Entry
 from covey.analysis.loop import Loop
 from covey.analysis.refusals import Undecided
+from covey.analysis.splitting import probe
 from covey.graph import Graph
 
 Values = Mapping[Entry, np.ndarray]
@@ -79,15 +80,11 @@ def flat(values: Iterable[np.ndarray]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *map(np.ravel, values)])
 
 
-def _probe(size: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(1, 2, size)
-
-
 def _confirmed(matrix: sparse.csr_array, slopes: np.ndarray) -> sparse.csr_array | None:
-    """The matrix, if it gives these true slopes along the probe, a random direction."""
-    probe = _probe(matrix.shape[1])
-    allowed = 1e-10 * (abs(matrix) @ probe) + 1e-13 * np.abs(slopes).max()
-    return None if (np.abs(matrix @ probe - slopes) > allowed).any() else matrix
+    """The matrix, if it gives these true slopes along the probe."""
+    x = probe(matrix.shape[1])
+    allowed = 1e-10 * (abs(matrix) @ x) + 1e-13 * np.abs(slopes).max()
+    return None if (np.abs(matrix @ x - slopes) > allowed).any() else matrix
 
 
 def _agent_by_agent(point: Point, rows: Sequence[Entry], columns: Sequence[Entry]) -> sparse.csr_array | None:
@@ -100,7 +97,7 @@ def _agent_by_agent(point: Point, rows: Sequence[Entry], columns: Sequence[Entry
     seed = np.empty(len(owners), int)
     seed[shared], seed[places] = np.arange(len(shared)), len(shared) + np.arange(places.shape[1])
     at = np.r_[seed, np.full_like(seed, seed.max() + 1)], np.tile(np.arange(len(seed)), 2)
-    directions = sparse.csr_array((np.r_[np.ones(len(seed)), _probe(len(seed))], at))
+    directions = sparse.csr_array((np.r_[np.ones(len(seed)), probe(len(seed))], at))
     slopes = point.along(directions, loop.instant.indices(columns), loop.instant.indices(rows))
     # A row reads its own agent's columns, and the shared ones.
     i = np.r_[np.repeat(mine, places.shape[1]), np.repeat(np.arange(len(row_owners)), len(shared))]
@@ -131,7 +128,7 @@ def _through_graph(point: Point, rows: Sequence[Entry], columns: Sequence[Entry]
     if coupled in rows:
         parts = [H if e == coupled else sparse.eye_array(len(indices([e]))) for e in rows]
         matrix = sparse.block_diag(parts, "csr") @ matrix
-    return _confirmed(matrix, point.along(_probe(len(across))[None], across, down)[0])
+    return _confirmed(matrix, point.along(probe(len(across))[None], across, down)[0])
 
 
 def jacobian(
@@ -154,8 +151,6 @@ def jacobian(
         batches = (seeds[first : first + FEW_COLUMNS] for first in range(0, len(across), FEW_COLUMNS))
         matrix = sparse.hstack([sparse.csr_array(point.along(b, across, down).T) for b in batches], "csr")
     for row in np.searchsorted(matrix.indptr, np.flatnonzero(~np.isfinite(matrix.data))[:1], "right") - 1:
-        entry = next(
-            e for e in rows if loop.instant.slices[e].start <= down[row] < loop.instant.slices[e].stop
-        )
+        entry = loop.instant.entry_at(down[row])
         raise Undecided(f"{loop.nodes[entry.path].title}: {entry.name} has no finite slope at this point")
     return matrix

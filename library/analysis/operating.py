@@ -23,6 +23,7 @@ from covey.analysis.points import (
 )
 from covey.analysis.refusals import NotTimeInvariant
 from covey.analysis.report import Report, bound, fact
+from covey.analysis.splitting import probe
 from covey.component import EQUATIONS, seconds
 from covey.errors import ModelError, unknown
 
@@ -78,17 +79,20 @@ def _signals(loop: Loop, values: Mapping[str, Any], state: bool = False) -> dict
     return {entry: loop.shaped(entry, values[name], name) for name, entry in entries.items()}
 
 
-def missing_input(point: Point) -> float:
-    """The largest input that exact formation needs and the controller cannot give. Zero if it is rounding."""
-    size = largest(point.added)[1]
+def _beyond_rounding(point: Point, inputs: Mapping[Entry, np.ndarray]) -> float:
+    size = largest(inputs)[1]
     return size if size > 100 * tolerance(point) else 0.0
+
+
+def missing_input(point: Point) -> float:
+    """The largest input that exact formation needs and the controller cannot give."""
+    return _beyond_rounding(point, point.added)
 
 
 def excess_input(point: Point) -> float:
     """How far the input that exact formation needs lies beyond the actuator's limit."""
     shortfall = point.loop.signal("shortfall")
-    size = largest({shortfall: point.result[shortfall]})[1] if shortfall else 0.0
-    return size if size > 100 * tolerance(point) else 0.0
+    return _beyond_rounding(point, {shortfall: point.result[shortfall]} if shortfall else {})
 
 
 def require_invariance(point: Point) -> None:
@@ -110,12 +114,12 @@ def require_invariance(point: Point) -> None:
     if not any(names & {"t", "k", "key", "since"} for names in asked.values()):
         return
     states = loop.instant.indices(loop.states())
-    direction = np.random.default_rng(0).uniform(1, 2, (1, len(states)))
+    direction = probe(len(states))[None]
     now = point.along(direction, states, states)[0]
     for later in LATER:
         then = replace(point, later=later).along(direction, states, states)[0]
         for index in states[np.abs(then - now) > 1e-9 * np.abs(now).max(initial=0)][:1]:
-            entry = next(e for e, part in loop.instant.slices.items() if part.start <= index < part.stop)
+            entry = loop.instant.entry_at(index)
             raise NotTimeInvariant(
                 f"the diagram has no time-invariant linearisation: the slopes of {dotted(entry)} change "
                 "with time. Freeze it with at=<seconds>, or hold the signal that varies"

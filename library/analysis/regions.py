@@ -13,7 +13,7 @@ from matplotlib.ticker import MaxNLocator
 from covey.analysis.agents import Agents
 from covey.analysis.loop import Loop
 from covey.analysis.operating import locate
-from covey.analysis.splitting import eigenvalues_of
+from covey.analysis.splitting import deciding_eigenvalues
 from covey.analysis.switching import GainLoop
 from covey.analysis.verdicts import Poles
 from covey.errors import ModelError
@@ -61,7 +61,7 @@ def stable_region(
     loop = Loop(bd, **options)
     loop.require_team("stable_region")
     agents = Agents(locate(loop, at), KINDS)
-    values = eigenvalues_of(agents.graph)[int(loop.is_leaderless) :]
+    values = deciding_eigenvalues(agents.graph, loop.is_leaderless)
     right, top = 1.25 * values.real.max(initial=1e-3), np.abs(values.imag).max(initial=0)
     x, y = _grids(limits, [(-0.1 * right, right), np.array([-1, 1]) * max(1.5 * top, 0.4 * right)])
     model = agents.closed(x + 1j * y[:, None])

@@ -22,6 +22,7 @@ FAR = 1e6  # a gain margin beyond this factor counts as unlimited
 PER_DECADE = 20
 ACROSS = np.array([-5, -2, -0.7, 0, 0.7, 2, 5])  # where a resonance is sampled, in its half widths
 RINGING = 0.1  # the damping below which a resonance is too narrow for the grid
+TOGETHER = 1e-6  # eigenvalues this close to a crossing cross with it
 
 
 def frequencies(poles: Poles, beyond: float = 100) -> np.ndarray:
@@ -117,8 +118,11 @@ class Response:
             tolerances={"xrtol": 1e-11},
             maxiter=60,
         ).x
-        real = found > 0
-        return found[real], self._ranked(measure, found[real], *(array[real] for array in which))
+        found, T = found[found > 0], self.at(which[0][found > 0], found[found > 0])
+        # Several may cross together, as those of two conjugate eigenvalues of H do.
+        misses = np.abs(measure(T))
+        root, column = np.nonzero(misses <= misses.min(axis=1, keepdims=True) + TOGETHER * np.abs(T))
+        return found[root], T[root, column]
 
     def crossovers(self) -> np.ndarray:
         """Two rows: each frequency where an eigenvalue of L has size 1, and the lag that brings it to −1."""

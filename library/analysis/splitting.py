@@ -30,6 +30,16 @@ def eigenvalues_of(graph: Graph) -> np.ndarray:
     return values if values.imag.any() else values.real
 
 
+def deciding_eigenvalues(graph: Graph, is_leaderless: bool) -> np.ndarray:
+    """Those of H, without the zero of a leaderless team's common motion."""
+    return eigenvalues_of(graph)[int(is_leaderless) :]
+
+
+def probe(size: int) -> np.ndarray:
+    """A fixed random direction. A linear identity that holds along it holds everywhere."""
+    return np.random.default_rng(0).uniform(1, 2, size)
+
+
 def by_agent(owners: np.ndarray, agents: int) -> np.ndarray:
     """The indices that each agent owns, one row per agent."""
     return np.argsort(owners, kind="stable").reshape(agents, -1)
@@ -73,9 +83,9 @@ def _by_eigenvalue(matrix: Any, rows: np.ndarray, graph: Graph) -> Stack | None:
     coupled = H.diagonal()[i] * shared
     own = blocks(entries, rows[[i]], rows[[i]])[0] - coupled
     own[np.abs(own) <= ALIKE * np.abs(coupled)] = 0  # what is left of a cancellation
-    probe = np.random.default_rng(0).uniform(1, 2, matrix.shape[1])
-    expected = probe[rows] @ own.T + H @ probe[rows] @ shared.T
-    if (np.abs((matrix @ probe)[rows] - expected) > ALIKE * (abs(matrix) @ probe)[rows]).any():
+    x = probe(matrix.shape[1])
+    expected = x[rows] @ own.T + H @ x[rows] @ shared.T
+    if (np.abs((matrix @ x)[rows] - expected) > ALIKE * (abs(matrix) @ x)[rows]).any():
         return None
     return Stack(own + eigenvalues_of(graph)[:, None, None] * shared, rows[0], True)
 

@@ -65,6 +65,8 @@ def test_infeasible_designs_say_so():
         analysis.cooperative_lqr(
             double_integrators(covey.Graph.path(4, {3: 1}, directed=True), allow_unreached=True)
         )
+    with pytest.raises(analysis.Undecided, match="designed for ideal links"):
+        analysis.cooperative_lqr(double_integrators(RING, coupling=diagrams.Network(delay=1)))
     with pytest.raises(covey.ModelError, match="Q: expected a number, 3 of them"):
         analysis.cooperative_lqr(platoon(), Q=[1, 2])
     with pytest.raises(covey.ModelError, match="needs a controller with the gains"):

@@ -99,6 +99,15 @@ def test_splitting_by_complex_eigenvalues_keeps_the_margins():
     )
 
 
+def test_unlike_agents_have_the_margins_of_the_worse_of_two_conjugate_eigenvalues():
+    graph, gains = covey.Graph.ring(5, np.ones(5), directed=True), np.linspace(1, 2, 5)
+    for scale in (0.3, 1, 3):
+        values = np.linalg.eigvals(scale * gains[:, None] * graph.H.toarray())
+        phases = np.array([control.margin(abs(value) * control.tf([2, 1], [1, 0, 0]))[1] for value in values])
+        found = analysis.margins(double_integrators(graph, kp=scale * gains, kd=2 * scale * gains))
+        assert found.phase_margin == pytest.approx((phases - np.abs(np.angle(values, deg=True))).min())
+
+
 def test_one_channel_is_broken_with_the_others_closed():
     H, s = RING.H.toarray(), 0.7j
     S = np.linalg.inv(np.eye(5) + H * (1 + 2 * s) / s**2)
