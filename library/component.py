@@ -162,8 +162,9 @@ class Component(Configurable):
 
     def given_start(self) -> Any:
         """The whole initial state, if it is given, so that `initial` and its inputs are not needed."""
-        x0 = self.settings.get("x0")
-        return x0 if self.reads("initial") and getattr(x0, "ndim", 0) >= 2 else None
+        x0: Any = self.settings.get("x0")
+        is_table = getattr(x0, "ndim", 0) >= 2 and (len(x0) > 1 or self.agents in (None, 1))
+        return x0 if is_table and self.reads("initial") else None
 
     def validate(self, duration: float) -> None:
         """Raise a ValueError if the settings, seen here as NumPy arrays, do not fit together."""
