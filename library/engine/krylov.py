@@ -22,7 +22,8 @@ COLOURS = 8
 MAX_AGE = 25  # steps for which one preconditioner may serve
 DRIFT = 0.4  # how far the step may move from the one that it was made for
 ITERATIONS = 60
-ACCURACY = 0.1  # of a stage, in tolerances
+INVERSION = 8  # iterations that take about as long as inverting the blocks
+ACCURACY = 0.02  # of a stage, in tolerances; at 0.1 what the solves leave outgrows the error of the steps
 
 
 class Parts(NamedTuple):
@@ -58,19 +59,19 @@ class Blocks(NamedTuple):
 def colour(links: Links) -> Array:
     """A small number for each agent that differs from those of its neighbours."""
     rank = jax.random.uniform(jax.random.key(0), (links.size,))
-    yielding = jnp.where(rank[links.receivers] < rank[links.senders], links.receivers, links.senders)
+    ends = jnp.stack([links.receivers, links.senders])
+    yielding, leading = jnp.where(rank[ends[0]] < rank[ends[1]], ends, ends[::-1])
 
-    def clashes(colours: Array) -> Array:
-        clash = (colours[links.receivers] == colours[links.senders]) & (colours[yielding] < COLOURS - 1)
-        return jnp.zeros_like(colours).at[yielding].max(clash.astype(int))
+    def lowest_free(_: Array, colours: Array) -> Array:
+        taken = jnp.zeros((links.size, COLOURS), bool).at[yielding, colours[leading]].set(True)
+        return jnp.argmin(taken, axis=1)
 
-    return jax.lax.while_loop(
-        lambda c: clashes(c).any(), lambda c: c + clashes(c), jnp.zeros(links.size, int)
-    )
+    # A clash that is left, as in a dense graph, only weakens the preconditioner.
+    return jax.lax.fori_loop(0, 2 * COLOURS, lowest_free, jnp.zeros(links.size, int))
 
 
-def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
-    """x for which no entry of rhs − product(x) exceeds 1. NaN, which rejects the step, if none comes."""
+def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> tuple[Parts, Array]:
+    """x for which no entry of rhs − product(x) exceeds 1, and the iterations. NaN if no such x comes."""
 
     def iterate(state: tuple[Parts, Parts, Parts, Array, Array]) -> tuple[Parts, Parts, Parts, Array, Array]:
         x, residual, direction, rho, count = state
@@ -84,17 +85,16 @@ def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
         direction = residual.plus(finite(following / rho * alpha / omega), direction.plus(-omega, along))
         return x, residual, direction, following, count + 1
 
-    start: Any = jax.tree.map(jnp.zeros_like, rhs), rhs, rhs, rhs.dot(rhs), 0
+    start: Any = jax.tree.map(jnp.zeros_like, rhs), rhs, rhs, rhs.dot(rhs), jnp.zeros((), int)
     x, *_, count = jax.lax.while_loop(lambda s: s[1].exceeds_one() & (s[-1] < ITERATIONS), iterate, start)
-    return x.plus(jnp.where((count < ITERATIONS) & jnp.isfinite(start[3]), 0.0, jnp.nan), rhs)
+    return x.plus(jnp.where((count < ITERATIONS) & jnp.isfinite(start[3]), 0.0, jnp.nan), rhs), count
 
 
-def _adjoint(product: Callable[[Parts], Parts], rhs: Parts) -> Parts:
+def _adjoint(product: Callable[[Parts], Parts], rhs: Parts) -> tuple[Parts, Array]:
     """The solve of a gradient's backward pass. It has no tolerances to go by, so it gets six digits."""
     size = 1e-6 * jnp.sqrt(rhs.dot(rhs)) + 1e-300
-    return jax.tree.map(
-        lambda part: part * size, bicgstab(product, jax.tree.map(lambda part: part / size, rhs))
-    )
+    x, count = bicgstab(product, jax.tree.map(lambda part: part / size, rhs))
+    return jax.tree.map(lambda part: part * size, x), count
 
 
 class Krylov:
@@ -131,6 +131,13 @@ class Krylov:
             0, len(slots) * (colours.max() + 1), probe, jnp.zeros((len(slots), *self.shape))
         )
 
+    def is_worn(self, old: Blocks, iterations: Array) -> Array:
+        """Whether the last step's iterations cost more than a new preconditioner does.
+
+        Each agent that enters or leaves a boundary layer spoils its block, so large teams wear it fastest.
+        """
+        return iterations > self.shape[0] * (old.colours.max() + 1) / 2 + INVERSION
+
     def prepare(
         self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
     ) -> tuple[Blocks, Solve, Array]:
@@ -157,11 +164,11 @@ class Krylov:
             terms = [scaled[slot] * x.team[slot] for slot in range(len(scaled))]
             return Parts(sum(terms[1:], terms[0]), x.rest / unit.rest)
 
-        def solve(rhs: Array) -> Array:
+        def solve(rhs: Array) -> tuple[Array, Array]:
             start = precondition(self._parts(rhs))
-            solution = jax.lax.custom_linear_solve(
-                lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint
+            solution, count = jax.lax.custom_linear_solve(
+                lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint, has_aux=True
             )
-            return solution.times(unit).vector()
+            return solution.times(unit).vector(), count
 
         return new._replace(age=new.age + 1), solve, finite(jacobian(jnp.ones(()), jnp.zeros_like(z)))

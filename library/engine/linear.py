@@ -14,7 +14,8 @@ from covey.engine.model import when
 from covey.engine.ode import SMALL, Derived
 
 Rates = Callable[[Array, Array], Array]
-Solve = Callable[[Array], Array]
+Solve = Callable[[Array], tuple[Array, Array]]
+"""Gives the solution, and the iterations that it took."""
 
 MAX_AGE = 8  # steps for which one matrix may serve
 DRIFT = 0.02  # how far the step may move from the one that the matrix was made for
@@ -91,6 +92,9 @@ class Dense:
     def _is_mild(self, step: Array, norm: Array) -> Array:
         return self.size > SMALL and step * norm < MILD
 
+    def is_worn(self, old: Factored, iterations: Array) -> Array:
+        return False
+
     def prepare(
         self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
     ) -> tuple[Factored, Solve, Array]:
@@ -116,6 +120,6 @@ class Dense:
         implicit = self._is_mild(new.step, new.norm) ^ True
         return (
             new._replace(age=new.age + 1),
-            lambda rhs: when(implicit, partial(self._solve, new.factors.value, rhs), rhs),
+            lambda rhs: (when(implicit, partial(self._solve, new.factors.value, rhs), rhs), 0),
             finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
         )

@@ -58,6 +58,8 @@ class Workspace(NamedTuple):
     matrix: Any
     slow_outputs: Arrays
     """At the end of the last step. They only enter the matrix, so they need not be exact."""
+    iterations: Array
+    """Of the last step's solves."""
 
 
 class Stages(NamedTuple):
@@ -68,6 +70,7 @@ class Stages(NamedTuple):
     """The stiff rate at the start of the step."""
     broken: Array
     """Where a stiff rate was not finite. The solve would spread it, and hide which block is at fault."""
+    iterations: Array
 
 
 class Rosenbrock:
@@ -77,7 +80,9 @@ class Rosenbrock:
         self.ode, self.linear = ode, Krylov(ode) if Krylov.suits(ode) else Dense(ode.size)
 
     def workspace(self, y: State, memory: Memory) -> Workspace:
-        return Workspace(self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1])
+        return Workspace(
+            self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1], jnp.zeros((), int)
+        )
 
     def scratch(self, y: State) -> State:
         return [jnp.zeros((len(B), *part.shape)) for part in y[1:]]
@@ -89,8 +94,9 @@ class Rosenbrock:
         def stiff_rates(t: Array, z: Array) -> Array:
             return self.ode.stiff_rates(t, z, workspace.slow_outputs, memory)
 
+        fresh = rejected | self.linear.is_worn(workspace.matrix, workspace.iterations)
         matrix, solve, drift = self.linear.prepare(
-            workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, rejected
+            workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, fresh
         )
 
         def advanced(weights: Array, stages: State) -> State:
@@ -110,12 +116,15 @@ class Rosenbrock:
             # their difference from the first, which is small and so spares an iterative solver half its work.
             s, share = _combine(gammas[:-1], known), gammas.sum()
             rhs = rates[0] + jnp.where(i > 0, s - share * done.first, h * GAMMA * drift)
-            stiff = solve(finite(rhs)) + share * known[0] - s
+            solution, iterations = solve(finite(rhs))
+            stiff = solution + share * known[0] - s
             write = jax.lax.dynamic_update_index_in_dim
             written = [jnp.where(jnp.arange(len(B))[:, None] == i, stiff, known)]
             written += [write(k, rate, i, 0) for k, rate in zip(done.rates[1:], rates[1:], strict=True)]
             first = jnp.where(i > 0, done.first, rates[0])
-            return Stages(written, slow_outputs, first, done.broken | ~jnp.isfinite(rhs))
+            return Stages(
+                written, slow_outputs, first, done.broken | ~jnp.isfinite(rhs), done.iterations + iterations
+            )
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
         none = Stages(
@@ -123,8 +132,9 @@ class Rosenbrock:
             workspace.slow_outputs,
             y[0],
             jnp.zeros(y[0].shape, bool),
+            jnp.zeros((), int),
         )
-        stages, slow_outputs, rate0, broken = jax.lax.fori_loop(0, len(B), stage, none)
+        stages, slow_outputs, rate0, broken, iterations = jax.lax.fori_loop(0, len(B), stage, none)
         y1 = advanced(B, stages)
         error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
         defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance)
@@ -134,7 +144,7 @@ class Rosenbrock:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
             return advanced(theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, Workspace(matrix, slow_outputs), stages[1:])
+        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, iterations), stages[1:])
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array
