@@ -12,7 +12,7 @@ from timing import Row
 
 # The peers are fastest on one core there, and covey uses no more.
 ONE_CORE = ("formation", "variations", "consensus", "stock")
-GROUPS = (*ONE_CORE, "processes", "thousand", "scaling", "sweeps", "linearization", "features")
+GROUPS = (*ONE_CORE, "processes", "thousand", "scaling", "sweeps", "seeds", "linearization", "features")
 
 
 def duration(seconds: float | None) -> str:

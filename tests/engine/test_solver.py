@@ -13,6 +13,7 @@ from covey import blocks, diagrams
 from covey.engine.binding import as_arrays
 from covey.engine.driver import Driver
 from covey.engine.identity import jaxprs
+from covey.engine.krylov import colour
 from covey.engine.model import Model
 from covey.engine.netlist import Netlist
 from covey.engine.ode import Task
@@ -150,3 +151,10 @@ def test_no_array_grows_with_the_square_of_the_team():
     runner = Job(bd, None, settings).runner
     traced = jax.make_jaxpr(runner.program.advance)(runner.values, settings, runner.machine.start.out_info, 1)
     assert max(v.aval.size for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns for v in eqn.outvars) < 100 * N
+
+
+def test_neighbours_on_a_ring_get_different_colours_out_of_three():
+    ring = covey.Graph(sparse.eye_array(500, k=-1) + sparse.eye_array(500, k=499), np.ones(500))
+    colours = np.asarray(colour(ring.links))
+    assert (colours != np.roll(colours, 1)).all()
+    assert colours.max() <= 2
