@@ -11,6 +11,7 @@ from covey.blocks.rise import norm1
 from covey.component import Array, Port, row_sums
 from covey.errors import ModelError
 from covey.parameters import numbers, option, outer, parameter
+from covey.rank_one import RankOne
 
 Weights = tuple[Array, Array, Array]
 
@@ -35,15 +36,12 @@ def _forward(x: Array, matrix: Array) -> Array:
 
 
 def _backward(matrix: Array, x: Array) -> Array:
-    return jnp.einsum("aij,aj->ai", matrix, x)
+    """matrix·x for each agent. As a sum it uses every core, which XLA's batched product does not."""
+    return (matrix * x[:, None]).sum(axis=-1)
 
 
 def _after(first: float, rest: Array) -> Array:
     return jnp.pad(rest, ((0, 0), (1, 0)), constant_values=first)
-
-
-def _outer(column: Array, row: Array) -> Array:
-    return column[:, :, None] * row[:, None, :]
 
 
 class Layer(NamedTuple):
@@ -73,7 +71,7 @@ def estimate(X: Array, V: Array, Z: Array, W: Array) -> Array:
     return _forward(layers(X, V, Z)[1].sigma, W)
 
 
-def tuning_laws(X: Array, zeta: Array, weights: Weights, k2: Array, rates: Weights) -> Weights:
+def tuning_laws(X: Array, zeta: Array, weights: Weights, k2: Array, rates: Weights) -> tuple[RankOne, ...]:
     """V̇, Ż and Ẇ (59), at the learning rates (γ, β, α)."""
     V, Z, W = weights
     inner, last = layers(X, V, Z)
@@ -81,11 +79,10 @@ def tuning_laws(X: Array, zeta: Array, weights: Weights, k2: Array, rates: Weigh
     through_W = _backward(W, drive)[:, 1:] * last.slope  # k2·ζᵀWᵀσ1′
     through_Z = _backward(Z, through_W)[:, 1:] * inner.slope  # k2·ζᵀWᵀσ1′Zᵀσ2′
     pairs = (X, through_Z), (inner.sigma - inner.shift, through_W), (last.sigma - last.shift, drive)
-    dV, dZ, dW = (
-        _outer(column, rate * row) - (rate * norm1(zeta))[:, :, None] * matrix
-        for (column, row), rate, matrix in zip(pairs, rates, weights, strict=True)
+    return tuple(
+        RankOne(column, rate * row, leak=rate * norm1(zeta))
+        for (column, row), rate in zip(pairs, rates, strict=True)
     )
-    return dV, dZ, dW
 
 
 def _norms(*matrices: Array) -> Array:
@@ -163,6 +160,8 @@ class ThreeLayerNetwork(ContinuousBlock):
         norms = _norms(V, Z, W)
         return estimate(self._input(x, zeta, kappa, norms), V, Z, W), norms
 
-    def derivative(self, V: Array, Z: Array, W: Array, x: Array, zeta: Array, kappa: Array) -> Weights:
+    def derivative(
+        self, V: Array, Z: Array, W: Array, x: Array, zeta: Array, kappa: Array
+    ) -> tuple[RankOne, ...]:
         X = self._input(x, zeta, kappa, _norms(V, Z, W))
         return tuning_laws(X, zeta, (V, Z, W), self.k2, (self.gamma, self.beta, self.alpha))

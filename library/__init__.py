@@ -15,6 +15,7 @@ _HOMES = {
     "graph": ("Graph",),
     "parameters": ("expression", "option", "outer", "parameter"),
     "plant": ("AgentsBlock", "PlantBlock"),
+    "rank_one": ("RankOne",),
     "simulation": ("simulate",),
     "storage": ("export", "load", "save"),
     "studies": ("gradient", "sweep", "tune"),
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
     from covey.graph import Graph
     from covey.parameters import expression, option, outer, parameter
     from covey.plant import AgentsBlock, PlantBlock
+    from covey.rank_one import RankOne
     from covey.simulation import simulate
     from covey.storage import export, load, save
     from covey.studies import gradient, sweep, tune

@@ -59,8 +59,6 @@ class Carry(NamedTuple):
     event: Array
     """The time of the next tick or switch."""
     stepper: Stepper
-    scratch: Any
-    """The solver's. Empty between calls, which would copy it."""
     layout: Layout
 
 
@@ -101,12 +99,9 @@ class Driver:
         progress = Progress(
             zero, jnp.asarray(self.settings.end, float), zero, count, count, count, count, count
         )
-        stepper = first_stepper(self.solver.workspace(y, memory) if x else ())
+        stepper = first_stepper(self.ode, self.solver.workspace(y, memory) if x else ())
         event = zero if self.clocks or self.switches else zero + jnp.inf
-        return Carry(progress, y, self.ode.sizes(y), memory, event, stepper, (), layout)
-
-    def with_scratch(self, carry: Carry) -> Carry:
-        return carry._replace(scratch=self.solver.scratch(carry.y) if self.ode.shapes else ())
+        return Carry(progress, y, self.ode.sizes(y), memory, event, stepper, layout)
 
     def resume(self, carry: Carry) -> None:
         """Prepare to go on from a carry that another trace made."""
@@ -137,9 +132,7 @@ class Driver:
             return room & (progress.passes < budget) & self.wanted(progress, progress.sample)
 
         carry = carry._replace(progress=carry.progress._replace(passes=jnp.zeros((), int)))
-        start = self.with_scratch(carry), buffers
-        carry, buffers = jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), start)
-        return carry._replace(scratch=()), buffers
+        return jax.lax.while_loop(going, lambda state: self.one_pass(*state, first), (carry, buffers))
 
     def wanted(self, progress: Progress, sample: Array) -> Array:
         in_time = sample * self.settings.dt <= progress.end * (1 + ROUNDING)
@@ -196,16 +189,7 @@ class Driver:
             return carry._replace(progress=progress._replace(t=reached)), lambda _: carry.y
         span, most = (t, limit), self.settings.max_step
         step = take_step(
-            self.ode,
-            self.solver,
-            carry.stepper,
-            carry.scratch,
-            span,
-            most,
-            carry.y,
-            carry.peak,
-            memory,
-            jumped,
+            self.ode, self.solver, carry.stepper, span, most, carry.y, carry.peak, memory, jumped
         )
         x = self.ode.unpack(step.attempt.y)
         following = progress._replace(
@@ -222,7 +206,6 @@ class Driver:
             peak=step.peak,
             memory=memory._replace(peaks=self._layer_peaks(step.t, x, memory)),
             stepper=step.stepper,
-            scratch=step.attempt.scratch,
         ), step.attempt.at
 
     def _layer_peaks(self, t: Array, x: Arrays, memory: Memory) -> dict[str, Array]:

@@ -12,10 +12,16 @@ import numpy as np
 from covey.component import Array, Component
 from covey.engine.stock import Opaque
 from covey.errors import unknown
+from covey.rank_one import RankOne
 
 
-def evaluate(block: Component, equation: str, given: Mapping[str, Any]) -> tuple[Array, ...]:
-    """One float array per output or state. `sample` gives the outputs, then the states."""
+def evaluate(
+    block: Component, equation: str, given: Mapping[str, Any], factored: bool = False
+) -> tuple[Array, ...]:
+    """One float array per output or state. `sample` gives the outputs, then the states.
+
+    A `RankOne` rate is multiplied out, unless it is wanted `factored`.
+    """
     if not block.has(equation):
         raise ValueError(f"it has states, so it needs a method {equation!r}")
     names = block.arguments(equation)
@@ -31,7 +37,7 @@ def evaluate(block: Component, equation: str, given: Mapping[str, Any]) -> tuple
             _named(states, block.states, equation), block, given
         )
     if equation in ("derivative", "update"):
-        return _like(_named(result, block.states, equation), block, given)
+        return _like(_named(result, block.states, equation), block, given, factored)
     return _named(
         result, {"initial": block.states, "observe": block.outputs}.get(equation, {"value": ""}), equation
     )
@@ -54,18 +60,26 @@ def _named(result: Any, names: Mapping[str, Any], equation: str) -> tuple[Array,
 
 
 def _floats(value: Any) -> Array:
+    if isinstance(value, RankOne):
+        return RankOne(*map(_floats, (value.column, value.row, value.leak)))
     traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))
     return (jnp if traced else np).asarray(value, dtype=np.float64)
 
 
-def _like(values: tuple[Array, ...], block: Component, given: Mapping[str, Any]) -> tuple[Array, ...]:
+def _like(
+    values: tuple[Array, ...], block: Component, given: Mapping[str, Any], factored: bool = False
+) -> tuple[Array, ...]:
     """New values in the shapes of the states. A number, or one row for the whole team, is repeated."""
     shaped = []
     for name, value in zip(block.states, values, strict=True):
         shape = jnp.shape(given[name])
-        if value.shape not in ((), shape[1:], shape):
-            raise ValueError(
-                f"its state {name} has shape {shape}, but the equation for it gives {value.shape}"
-            )
-        shaped.append(value if value.shape == shape else jnp.broadcast_to(value, shape))
+        mismatch = f"its state {name} has shape {shape}, but the equation for it gives"
+        if isinstance(value, RankOne):
+            if not value.fits(shape):
+                raise ValueError(f"{mismatch} a RankOne of shapes {jax.tree.map(jnp.shape, vars(value))}")
+            shaped.append(value if factored else value.at(given[name]))
+        elif value.shape in ((), shape[1:], shape):
+            shaped.append(value if value.shape == shape else jnp.broadcast_to(value, shape))
+        else:
+            raise ValueError(f"{mismatch} {value.shape}")
     return tuple(shaped)

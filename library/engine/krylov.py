@@ -67,7 +67,8 @@ def colour(links: Links) -> Array:
         return jnp.argmin(taken, axis=1)
 
     # A clash that is left, as in a dense graph, only weakens the preconditioner.
-    return jax.lax.fori_loop(0, 2 * COLOURS, lowest_free, jnp.zeros(links.size, int))
+    rounds = min(2 * COLOURS, len(links.senders))  # without edges, XLA would run them while it compiles
+    return jax.lax.fori_loop(0, rounds, lowest_free, jnp.zeros(links.size, int))
 
 
 def bicgstab(product: Callable[[Parts], Parts], rhs: Parts) -> tuple[Parts, Array]:
@@ -117,19 +118,16 @@ class Krylov:
 
     def _own_blocks(self, matrix: Callable[[Parts], Parts], colours: Array) -> Array:
         """Agents of one colour do not hear each other, so one product gives a column of all their blocks."""
-        slots = jnp.arange(self.shape[0])
+        slots, rest = jnp.arange(self.shape[0]), jnp.zeros(self.ode.size - self.ode.team_size)
 
-        def probe(index: Array, blocks: Array) -> Array:
-            slot, chosen = index % len(slots), colours == index // len(slots)
-            seed = Parts(
-                1.0 * ((slots[:, None] == slot) & chosen), jnp.zeros(self.ode.size - self.ode.team_size)
-            )
-            column = jnp.where(chosen, matrix(seed).team, blocks[slot])
-            return jax.lax.dynamic_update_index_in_dim(blocks, column, slot, 0)
+        def columns(slot: Array) -> Array:
+            def probe(colour: Array, found: Array) -> Array:
+                seed = Parts(1.0 * ((slots[:, None] == slot) & (colours == colour)), rest)
+                return jnp.where(colours == colour, matrix(seed).team, found)
 
-        return jax.lax.fori_loop(
-            0, len(slots) * (colours.max() + 1), probe, jnp.zeros((len(slots), *self.shape))
-        )
+            return jax.lax.fori_loop(0, colours.max() + 1, probe, jnp.zeros(self.shape))
+
+        return jax.lax.map(columns, slots)
 
     def is_worn(self, old: Blocks, iterations: Array) -> Array:
         """Whether the last step's iterations cost more than a new preconditioner does.

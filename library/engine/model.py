@@ -72,10 +72,12 @@ class Model:
         """Applied to an output before anything reads it. Analysis breaks loops this way."""
         self.shown: Collection[Signal] = ()
         """States of sampled blocks to hold beside their outputs, so that they can be recorded."""
+        self.factored: Collection[str] = ()
+        """Blocks whose `RankOne` rates the solver takes as they are."""
 
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> tuple[Array, ...]:
         """Evaluate one equation. The engines differ in how they wrap this."""
-        return evaluate(self.blocks[node.path], equation, given)
+        return evaluate(self.blocks[node.path], equation, given, node.path in self.factored)
 
     def call(self, node: Node, equation: str, t: Array, state: Any, outputs: Arrays, memory: Memory) -> Any:
         """Evaluate an equation on the block's state and on the outputs that feed it."""

@@ -15,7 +15,6 @@ from covey.component import Array, row_sums
 from covey.engine.model import Arrays, Memory, Model
 
 SMALL = 64  # stiff states for which an explicit inverse is the fastest solve
-OUTLIER = 30  # the tolerances by which one agent of a large team may be off in a step
 
 State = list[Array]
 """All stiff states as one vector, then each slow state as it is."""
@@ -85,16 +84,18 @@ class Ode:
         ]
         return jax.lax.stop_gradient([jnp.abs(y[0]), *slow])
 
-    def worst(self, ratios: State) -> Array:
+    def worst(self, ratios: State, credit: Array) -> Array:
         """Errors, given as `sizes` in tolerances, as one figure for each stiff entry and each slow state.
 
         One RMS over everything would let thousands of quiet weights hide the error of the rest. Only
         across a large team is an RMS taken, or each agent's every switch would shorten the step of all.
+        There each entry must also stay within its `credit`.
         """
         stiff, team = ratios[0], []
         if self.agents:
             rows, stiff = stiff[: self.team_size].reshape(-1, self.agents), stiff[self.team_size :]
-            team = [jnp.maximum(jnp.sqrt(row_sums(rows**2) / self.agents), rows.max(axis=1) / OUTLIER)]
+            own = (rows / credit.reshape(rows.shape)).max(axis=1)
+            team = [jnp.maximum(jnp.sqrt(row_sums(rows**2) / self.agents), own)]
         return jnp.concatenate([*team, stiff, *(ratio.max(initial=0.0)[None] for ratio in ratios[1:])])
 
     def owner(self, entry: Array) -> Array:
@@ -134,7 +135,6 @@ class Task(NamedTuple):
     y: State
     memory: Memory
     workspace: Any
-    scratch: Any
     tolerance: Array
     """Of each stiff entry."""
     rejected: Array
@@ -152,8 +152,6 @@ class Attempt(NamedTuple):
     """The state at a time within the step."""
     workspace: Any
     """What the solver keeps for its next step."""
-    scratch: Any
-    """Memory that it uses again, whatever is in it."""
 
 
 class Solver(Protocol):
@@ -161,7 +159,5 @@ class Solver(Protocol):
     """The error estimate goes as the step to this power."""
 
     def workspace(self, y: State, memory: Memory) -> Any: ...
-
-    def scratch(self, y: State) -> Any: ...
 
     def attempt(self, task: Task) -> Attempt: ...

@@ -17,6 +17,7 @@ from covey.engine.krylov import Krylov
 from covey.engine.linear import Dense, finite
 from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State, Task
+from covey.engine.stages import Factored, Whole, combine, no_stages
 
 GAMMA = 4.3586652150845900e-01
 ALPHA = np.array(
@@ -49,11 +50,6 @@ def _dense_weights() -> np.ndarray:
 DENSE = _dense_weights()
 
 
-def _combine(weights: Array, stages: Array) -> Array:
-    terms = [weights[i] * stages[i] for i in range(len(weights))]
-    return sum(terms[1:], terms[0])
-
-
 class Workspace(NamedTuple):
     matrix: Any
     slow_outputs: Arrays
@@ -63,8 +59,9 @@ class Workspace(NamedTuple):
 
 
 class Stages(NamedTuple):
-    rates: State
-    """For each part of the state, its rate at each stage."""
+    stiff: Array
+    """The rate of the stiff vector at each stage."""
+    slow: list[Whole | Factored]
     slow_outputs: Arrays
     first: Array
     """The stiff rate at the start of the step."""
@@ -78,17 +75,15 @@ class Rosenbrock:
 
     def __init__(self, ode: Ode) -> None:
         self.ode, self.linear = ode, Krylov(ode) if Krylov.suits(ode) else Dense(ode.size)
+        ode.model.factored = ode.slow
 
     def workspace(self, y: State, memory: Memory) -> Workspace:
         return Workspace(
             self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1], jnp.zeros((), int)
         )
 
-    def scratch(self, y: State) -> State:
-        return [jnp.zeros((len(B), *part.shape)) for part in y[1:]]
-
     def attempt(self, task: Task) -> Attempt:
-        t, t1, y, memory, workspace, scratch, tolerance, rejected, _ = task
+        t, t1, y, memory, workspace, tolerance, rejected, _ = task
         h = t1 - t
 
         def stiff_rates(t: Array, z: Array) -> Array:
@@ -99,52 +94,47 @@ class Rosenbrock:
             workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, fresh
         )
 
-        def advanced(weights: Array, stages: State) -> State:
-            return [part + _combine(h * weights, k) for part, k in zip(y, stages, strict=True)]
+        def advanced(weights: Array, stages: Stages, start: bool = True) -> State:
+            parts = zip([Whole(stages.stiff), *stages.slow], y, strict=True)
+            return [rates.combined(weights, part, start) for rates, part in parts]
 
         def stage(i: Array, done: Stages) -> Stages:
-            alpha, gammas, last = jnp.asarray(ALPHA)[i], jnp.asarray(GAMMAS)[i] / GAMMA, jnp.maximum(i - 1, 0)
-            # Each stage builds on the first and the last alone. Masks keep out what older steps left behind.
-            by_first, by_last = h * alpha[0] * (i > 1), h * alpha[last]
-            moved = [
-                jnp.where(i > 0, part + by_first * k[0] + by_last * k[last], part)
-                for part, k in zip(y, done.rates, strict=True)
-            ]
-            rates, slow_outputs = self.ode.rates(t + h * alpha.sum(), moved, memory)
-            known = done.rates[0]
+            alpha, gammas = h * jnp.asarray(ALPHA)[i, :-1], jnp.asarray(GAMMAS)[i] / GAMMA
+            rates, slow_outputs = self.ode.rates(t + alpha.sum(), advanced(alpha, done), memory)
             # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
             # their difference from the first, which is small and so spares an iterative solver half its work.
-            s, share = _combine(gammas[:-1], known), gammas.sum()
+            s, share = combine(gammas[:-1], done.stiff), gammas.sum()
             rhs = rates[0] + jnp.where(i > 0, s - share * done.first, h * GAMMA * drift)
             solution, iterations = solve(finite(rhs))
-            stiff = solution + share * known[0] - s
-            write = jax.lax.dynamic_update_index_in_dim
-            written = [jnp.where(jnp.arange(len(B))[:, None] == i, stiff, known)]
-            written += [write(k, rate, i, 0) for k, rate in zip(done.rates[1:], rates[1:], strict=True)]
-            first = jnp.where(i > 0, done.first, rates[0])
             return Stages(
-                written, slow_outputs, first, done.broken | ~jnp.isfinite(rhs), done.iterations + iterations
+                jnp.where(jnp.arange(len(B))[:, None] == i, solution + share * done.stiff[0] - s, done.stiff),
+                [old.with_stage(i, rate, alpha) for old, rate in zip(done.slow, rates[1:], strict=True)],
+                slow_outputs,
+                jnp.where(i > 0, done.first, rates[0]),
+                done.broken | ~jnp.isfinite(rhs),
+                done.iterations + iterations,
             )
 
         # A loop keeps one copy of the model in the program, which compiles several times faster than four.
         none = Stages(
-            [jnp.zeros((len(B), len(y[0]))), *scratch],
+            jnp.zeros((len(B), len(y[0]))),
+            [no_stages(rate, len(B)) for rate in self.ode.rates.eval_shape(t, y, memory)[0][1:]],
             workspace.slow_outputs,
             y[0],
             jnp.zeros(y[0].shape, bool),
             jnp.zeros((), int),
         )
-        stages, slow_outputs, rate0, broken, iterations = jax.lax.fori_loop(0, len(B), stage, none)
-        y1 = advanced(B, stages)
-        error = [_combine(h * (B - B_EMBEDDED), k) for k in stages]
+        stages = jax.lax.fori_loop(0, len(B), stage, none)
+        *_, slow_outputs, rate0, broken, iterations = stages
+        y1, error = advanced(h * B, stages), advanced(h * (B - B_EMBEDDED), stages, start=False)
         defect = self._defect(t1, h, y[0], y1[0], rate0, slow_outputs, memory, tolerance)
         error[0] = jnp.where(broken, jnp.inf, jnp.maximum(jnp.abs(error[0]), jnp.abs(defect)))
 
         def at(time: Array) -> State:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
-            return advanced(theta * (B + (theta - 1) * DENSE), stages)
+            return advanced(h * theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, iterations), stages[1:])
+        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, iterations))
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array

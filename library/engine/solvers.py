@@ -41,12 +41,9 @@ class Diffrax:
     def workspace(self, y: State, memory: Memory) -> Any:
         return self.solver.init(self.term, 0.0, 1.0, y, memory)
 
-    def scratch(self, y: State) -> Any:
-        return ()
-
     def attempt(self, task: Task) -> Attempt:
-        t, t1, y, memory, workspace, _, _, rejected, jumped = task
+        t, t1, y, memory, workspace, _, rejected, jumped = task
         y1, error, dense, workspace, _ = self.solver.step(
             self.term, t, t1, y, memory, workspace, rejected | jumped
         )
-        return Attempt(y1, error, self.solver.interpolation_cls(t0=t, t1=t1, **dense).evaluate, workspace, ())
+        return Attempt(y1, error, self.solver.interpolation_cls(t0=t, t1=t1, **dense).evaluate, workspace)

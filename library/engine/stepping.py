@@ -14,6 +14,8 @@ from covey.engine.ode import Attempt, Ode, Solver, State, Task
 TOO_LARGE = 1e100
 FIRST_STEP = 1e-6
 KEEP = 1.2  # a step that could grow by less stays as it is, so that the solver's matrix serves again
+# The tolerances by which one agent of a large team may be off: step after step, and once, as at a switch.
+STEADY, OUTLIER = 10.0, 100.0
 
 
 class Stepper(NamedTuple):
@@ -21,6 +23,8 @@ class Stepper(NamedTuple):
 
     h: Array
     rejected: Array
+    credit: Array
+    """How far each entry of a large team may be off in the next step, in tolerances."""
     workspace: Any
 
 
@@ -39,15 +43,15 @@ class Step(NamedTuple):
     stepper: Stepper
 
 
-def first_stepper(workspace: Any) -> Stepper:
-    return Stepper(jnp.asarray(FIRST_STEP, float), jnp.asarray(False), workspace)
+def first_stepper(ode: Ode, workspace: Any) -> Stepper:
+    credit = jnp.full(ode.team_size, OUTLIER, float)
+    return Stepper(jnp.asarray(FIRST_STEP, float), jnp.asarray(False), credit, workspace)
 
 
 def take_step(
     ode: Ode,
     solver: Solver,
     stepper: Stepper,
-    scratch: Any,
     span: tuple[Array, Array],
     max_step: Array,
     y: State,
@@ -61,17 +65,14 @@ def take_step(
     clipped = t + 1.01 * h >= limit
     t1 = jnp.where(clipped, limit, t + h)
     tolerance = atol + rtol * peak[0]
-    attempt = solver.attempt(
-        Task(t, t1, y, memory, stepper.workspace, scratch, tolerance, stepper.rejected, jumped)
-    )
+    attempt = solver.attempt(Task(t, t1, y, memory, stepper.workspace, tolerance, stepper.rejected, jumped))
     # Slow states count as they were before the step, so that their new values need not be stored twice.
     sizes = ode.sizes([attempt.y[0], *y[1:]])
     peak = [jnp.maximum(old, new) for old, new in zip(peak, sizes, strict=True)]
     # Overflow counts as an infinite error, so that a run ends at the time and in the block where it begins.
     pairs = zip(ode.sizes(attempt.error), peak, strict=True)
-    errors = ode.worst(
-        [jnp.where(size <= TOO_LARGE, error / (atol + rtol * size), jnp.inf) for error, size in pairs]
-    )
+    ratios = [jnp.where(size <= TOO_LARGE, error / (atol + rtol * size), jnp.inf) for error, size in pairs]
+    errors = ode.worst(ratios, stepper.credit)
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     error = errors.max()
     accepted = error <= 1
@@ -80,7 +81,10 @@ def take_step(
     following = jax.lax.stop_gradient(jnp.maximum((t1 - t) * factor, jnp.where(accepted & clipped, h, 0.0)))
     stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
     free = ~accepted | (~clipped & (h < max_step))
-    after = Stepper(following, ~accepted, attempt.workspace)
+    credit = jnp.minimum(
+        stepper.credit + jnp.where(accepted, STEADY - ratios[0][: ode.team_size], 0.0), OUTLIER
+    )
+    after = Stepper(following, ~accepted, credit, attempt.workspace)
     return Step(
         t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after
     )

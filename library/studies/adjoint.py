@@ -47,11 +47,8 @@ class Stretch:
         return driver
 
     def _pass(self, driver: Driver, carry: Carry) -> tuple[Carry, list[Array]]:
-        carry = driver.with_scratch(carry)
-        carry, sample = driver.one_pass(
-            carry, [jnp.zeros((1, *shape)) for shape in self.shapes], carry.progress.sample
-        )
-        return carry._replace(scratch=()), sample
+        buffers = [jnp.zeros((1, *shape)) for shape in self.shapes]
+        return driver.one_pass(carry, buffers, carry.progress.sample)
 
     def forward(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> tuple[Carry, Carry]:
         """The carry after the stretch, and the one before each of its passes."""

@@ -50,7 +50,7 @@ def errors_of_fixed_steps(slope, steps):
 
     def step(y, t):
         fresh = jnp.asarray(True)
-        given = carry.memory, carry.stepper.workspace, driver.solver.scratch(y), jnp.ones(1), fresh, fresh
+        given = carry.memory, carry.stepper.workspace, jnp.ones(1), fresh, fresh
         attempt = driver.solver.attempt(Task(t, t + h, y, *given))
         return attempt.y, (attempt.error[0], attempt.at(t + h / 3)[0])
 
@@ -158,3 +158,13 @@ def test_neighbours_on_a_ring_get_different_colours_out_of_three():
     colours = np.asarray(colour(ring.links))
     assert (colours != np.roll(colours, 1)).all()
     assert colours.max() <= 2
+
+
+def test_one_restless_agent_is_not_lost_among_thousands():
+    N = 10_000
+    stiffness = np.where(np.arange(N) == 7, 400.0, 0.0)
+    graph = covey.Graph(sparse.csr_array((N, N)), np.ones(N))
+    plant, controller = blocks.DoubleIntegrator(p0=np.ones(N)), blocks.ConsensusPD(stiffness, 0)
+    bd = diagrams.formation(graph, np.zeros(N), plant, controller, blocks.ConstantLeader(0), None)
+    run = covey.simulate(bd, 0.5, 0.05, signals=["p"])
+    assert_allclose(run["p"][:, 7, 0], np.cos(20 * run.time), atol=1e-4)  # an RMS alone gives 2e-4
