@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Collection, Iterator
@@ -42,6 +43,11 @@ def writing(path: PathLike) -> Iterator[Path]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def is_draft(path: Path) -> bool:
+    """Whether `writing` gave this file its name."""
+    return bool(re.fullmatch(r"\.[0-9a-f]{16}\.\w+", path.name))
 
 
 @contextlib.contextmanager

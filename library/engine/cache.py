@@ -127,6 +127,7 @@ def _write(path: Path, programs: list[Any]) -> None:
     ]
     data = zlib.compress(pickle.dumps((path.name, entries)), 1)
     path.parent.mkdir(parents=True, exist_ok=True)
+    # Not `files.writing`: this file is for its owner alone, and must replace a link, not follow it.
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
         file.write(data)
     os.replace(file.name, path)

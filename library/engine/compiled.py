@@ -25,7 +25,8 @@ class Runner:
 
     def __init__(self, program: Program, settings: Settings) -> None:
         self.program, self.values = program, as_arrays(program.netlist.values) | clock_values(program.netlist)
-        self.machine = program.compiled(self.values, settings)
+        self.key = program.key(self.values)
+        self.machine = program.compiled(self.key, self.values, settings)
 
     def run(
         self, settings: Settings, report: Callable[[float], Any], into: Sequence[np.ndarray] = ()

@@ -27,7 +27,7 @@ def suits_lanes(runner: Runner) -> bool:
     program, nodes = runner.program, runner.program.netlist.nodes.values()
     if runner.machine.size > LARGEST_STATE or any(node.flows or node.component.has("halt") for node in nodes):
         return False
-    key = "lanes", program.key(runner.values)
+    key = "lanes", runner.key
     return cache.remembered(key, lambda: not program.operations(runner.values) & {"cond", "while"})
 
 

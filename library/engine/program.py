@@ -88,7 +88,7 @@ class Program:
         traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
-    def compiled(self, values: Mapping[str, Any], settings: Settings) -> Machine:
+    def compiled(self, key: Hashable, values: Mapping[str, Any], settings: Settings) -> Machine:
         def first(given: Packed) -> Carry:
             return self.start(*unpacked(given, (values, settings)))
 
@@ -107,7 +107,6 @@ class Program:
                 )
                 return [started.result(), loop]
 
-        key = self.key(values)
         return cache.remembered(key, lambda: Machine(self.netlist, *cache.stored(key, build)))
 
 

@@ -113,7 +113,7 @@ class Adjoint:
         self.free = {path: runner.values[path] for path in paths}
         self.fixed = {path: value for path, value in runner.values.items() if path not in paths}
         self.stretch = Stretch(runner.program, runner.machine.start.out_info, runner.machine.shapes)
-        key = "adjoint", tuple(paths), runner.program.key(runner.values)
+        key = "adjoint", tuple(paths), runner.key
         self.forward, self.backward, self.to_start = cache.remembered(
             key, lambda: cache.stored(key, self._compile)
         )

@@ -10,7 +10,7 @@ from typing import Any
 import xarray as xr
 
 from covey.errors import ModelError
-from covey.files import writing
+from covey.files import is_draft, writing
 from covey.simulation import Job
 from covey.studies.digest import digest
 from covey.studies.study import Study
@@ -26,7 +26,7 @@ class Store:
         ours = {"format": FORMAT, "study": identify(study), "chunk": chunk}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            if all(path.match(".*.json") for path in self.folder.iterdir()):  # drafts that a kill has left
+            if all(map(is_draft, self.folder.iterdir())):  # a kill may have left one
                 with writing(manifest) as draft:
                     draft.write_text(json.dumps(ours))
         except OSError as error:
@@ -62,14 +62,19 @@ class Store:
 def identify(study: Study) -> str:
     """A digest of everything that decides a study's results."""
     plan, jobs = study.plan, []
+    for run in plan.along_each_axis():
+        try:
+            job = study.job(run)
+        except ModelError as error:
+            jobs.append(str(error))
+        else:
+            jobs.append(_digest(_describe(job)))
+    return _digest((jobs, (plan.axes, study.settings, study.options, study.metrics, study.keeps_signals)))
+
+
+def _digest(value: Any) -> str:
     try:
-        for run in plan.along_each_axis():
-            try:
-                jobs.append(digest(_describe(study.job(run))))
-            except ModelError as error:
-                jobs.append(str(error))
-        asked = plan.axes, study.settings, study.options, study.metrics, study.keeps_signals
-        return digest((jobs, asked))
+        return digest(value)
     except TypeError as error:
         raise ModelError(
             f"store: this study could not be recognised later, as a metric or a block uses an object "
@@ -80,7 +85,7 @@ def identify(study: Study) -> str:
 def _describe(job: Job) -> Any:
     netlist = job.netlist
     if job.runner:
-        code: Any = job.runner.program.key(job.runner.values), netlist.clocks
+        code: Any = job.runner.key, netlist.clocks
     else:
         nodes = [(path, node.sources, node.clock, node.part) for path, node in netlist.nodes.items()]
         code = nodes, [(scope.path, scope.settings) for scope in netlist.scopes]
