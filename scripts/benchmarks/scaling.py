@@ -11,7 +11,7 @@ from timing import Row, best_time
 
 import covey
 
-LADDER = (2e-5, 1.5e-5, 1e-5)
+LADDER = (2e-5, 1.75e-5, 1.5e-5, 1.3e-5, 1.15e-5, 1e-5)
 TIGHT = 1.5e-6
 
 
@@ -30,17 +30,20 @@ def timed(bd: covey.Diagram, rtol: float) -> tuple[float, int, np.ndarray]:
 def ring(agents: int) -> Iterator[Row]:
     """The ring at the loosest tolerance that is accurate enough, then at the tightest of the ladder."""
     bd = compiled("ring", agents)
-    truth, found = timed(bd, TIGHT)[2], False
-    for rtol in LADDER:
+    truth = timed(bd, TIGHT)[2]
+
+    def row(work: str, rtol: float) -> Row | None:
         seconds, steps, p = timed(bd, rtol)
-        error = np.abs(p - truth).max()
+        if (error := np.abs(p - truth).max()) > ACCURACY:
+            return None
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         note = f"rtol {rtol:g}, error {error:.1e}, {steps} steps, peak memory so far {peak:.1f} GiB"
-        if error <= ACCURACY and not found:
-            seconds, found = min(seconds, timed(bd, rtol)[0]), True
-            yield Row(f"ring of {agents:,} agents, 5 s", seconds, note=note)
-    assert found, f"the error is still {error:.1e}"
-    yield Row(f"the same at rtol {rtol:g}", seconds, note=note)
+        return Row(work, min(seconds, timed(bd, rtol)[0]), note=note)
+
+    for work, ladder in (f"ring of {agents:,} agents, 5 s", LADDER), ("the same, tighter", LADDER[-1:]):
+        found = next(filter(None, (row(work, rtol) for rtol in ladder)), None)
+        assert found, f"{work}: the error is above {ACCURACY}"
+        yield found
 
 
 def rows() -> Iterator[Row]:
