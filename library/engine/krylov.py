@@ -13,7 +13,7 @@ import jax
 import jax.numpy as jnp
 
 from covey.component import Array, row_sums
-from covey.engine.linear import Rates, Solve, finite, invert, linearized, renewed
+from covey.engine.linear import LastStep, Rates, Solve, finite, invert, linearized, renewed
 from covey.engine.ode import Derived, Ode
 from covey.links import Links
 
@@ -129,15 +129,16 @@ class Krylov:
 
         return jax.lax.map(columns, slots)
 
-    def is_worn(self, old: Blocks, iterations: Array) -> Array:
-        """Whether the last step's iterations cost more than a new preconditioner does.
+    def _is_stale(self, old: Blocks, step: Array, last: LastStep) -> Array:
+        """A preconditioner is also renewed when the last step's iterations cost more than that does.
 
         Each agent that enters or leaves a boundary layer spoils its block, so large teams wear it fastest.
         """
-        return iterations > self.shape[0] * (old.colours.max() + 1) / 2 + INVERSION
+        worn = last.iterations > self.shape[0] * (old.colours.max() + 1) / 2 + INVERSION
+        return last.rejected | worn | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
 
     def prepare(
-        self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
+        self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, last: LastStep
     ) -> tuple[Blocks, Solve, Array]:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
         # The factors are made finite and not the products, which must stay linear.
@@ -152,8 +153,7 @@ class Krylov:
                 Derived(invert(self._own_blocks(matrix, old.colours))), old.colours, step, jnp.zeros((), int)
             )
 
-        stale = fresh | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
-        new = renewed(stale, renew, old)
+        new = renewed(self._is_stale(old, step, last), renew, old)
         # The iteration counts in the error that each entry may have.
         unit = self._parts(ACCURACY * tolerance / jnp.maximum(step, 1e-30))
         scaled = new.inverses.value / unit.team

@@ -19,6 +19,8 @@ Solve = Callable[[Array], tuple[Array, Array]]
 
 MAX_AGE = 8  # steps for which one matrix may serve
 DRIFT = 0.02  # how far the step may move from the one that the matrix was made for
+SLACK = 0.1  # an error of the stiff states, in tolerances, at which a worse matrix will do
+SLACK_DRIFT = 0.3
 IN_KERNEL = 200  # states for which an inverse within the loop's one kernel beats calling LAPACK
 MILD = 0.3  # a norm of hγJ below which a large matrix is taken for I, and the step is explicit
 
@@ -62,6 +64,16 @@ def renewed(needed: Array, renew: Callable[[], Any], old: Any) -> Any:
     return jax.lax.while_loop(lambda state: state[0], lambda _: (False, renew()), (needed, old))[1]
 
 
+class LastStep(NamedTuple):
+    """What the last step tells about the matrix that it used."""
+
+    rejected: Array
+    iterations: Array
+    """Of its solves."""
+    strain: Array
+    """The largest error of a stiff state, in tolerances."""
+
+
 class Factored(NamedTuple):
     factors: Derived
     step: Array
@@ -92,11 +104,16 @@ class Dense:
     def _is_mild(self, step: Array, norm: Array) -> Array:
         return self.size > SMALL and step * norm < MILD
 
-    def is_worn(self, old: Factored, iterations: Array) -> Array:
-        return False
+    def _is_stale(self, old: Factored, step: Array, last: LastStep) -> Array:
+        moved = jnp.abs(step - old.step)
+        worn = last.rejected | (old.age >= MAX_AGE) | (moved > DRIFT * step)
+        # Where slow states set the step, it changes often, and a new matrix would gain nothing.
+        worn = jnp.where(last.strain < SLACK, (old.age >= 8 * MAX_AGE) | (moved > SLACK_DRIFT * step), worn)
+        outgrown = last.rejected | (old.age >= 8 * MAX_AGE) | (step * old.norm >= MILD)
+        return jnp.where(self._is_mild(old.step, old.norm), outgrown, worn)
 
     def prepare(
-        self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, fresh: Array
+        self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, last: LastStep
     ) -> tuple[Factored, Solve, Array]:
         """The workspace for the next step, the solver for this one, and ∂f/∂t."""
 
@@ -112,11 +129,7 @@ class Dense:
             factors = when(self._is_mild(step, norm) ^ True, factorise, unused)
             return Factored(Derived(factors), step, jnp.zeros((), int), norm)
 
-        was_mild, moved = self._is_mild(old.step, old.norm), jnp.abs(step - old.step) > DRIFT * step
-        stale = jnp.where(
-            was_mild, (old.age >= 8 * MAX_AGE) | (step * old.norm >= MILD), (old.age >= MAX_AGE) | moved
-        )
-        new = renewed(fresh | stale, renew, old)
+        new = renewed(self._is_stale(old, step, last), renew, old)
         implicit = self._is_mild(new.step, new.norm) ^ True
         return (
             new._replace(age=new.age + 1),

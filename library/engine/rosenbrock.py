@@ -14,7 +14,7 @@ import numpy as np
 
 from covey.component import Array
 from covey.engine.krylov import Krylov
-from covey.engine.linear import Dense, finite
+from covey.engine.linear import Dense, LastStep, finite
 from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State, Task
 from covey.engine.stages import Factored, Whole, combine, no_stages
@@ -54,8 +54,7 @@ class Workspace(NamedTuple):
     matrix: Any
     slow_outputs: Arrays
     """At the end of the last step. They only enter the matrix, so they need not be exact."""
-    iterations: Array
-    """Of the last step's solves."""
+    last: LastStep
 
 
 class Stages(NamedTuple):
@@ -78,9 +77,8 @@ class Rosenbrock:
         ode.model.factored = ode.slow
 
     def workspace(self, y: State, memory: Memory) -> Workspace:
-        return Workspace(
-            self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1], jnp.zeros((), int)
-        )
+        last = LastStep(jnp.asarray(False), jnp.zeros((), int), jnp.asarray(jnp.inf, float))
+        return Workspace(self.linear.workspace(), self.ode.rates(jnp.zeros(()), y, memory)[1], last)
 
     def attempt(self, task: Task) -> Attempt:
         t, t1, y, memory, workspace, tolerance, rejected, _ = task
@@ -89,9 +87,9 @@ class Rosenbrock:
         def stiff_rates(t: Array, z: Array) -> Array:
             return self.ode.stiff_rates(t, z, workspace.slow_outputs, memory)
 
-        fresh = rejected | self.linear.is_worn(workspace.matrix, workspace.iterations)
+        last = workspace.last._replace(rejected=rejected)
         matrix, solve, drift = self.linear.prepare(
-            workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, fresh
+            workspace.matrix, stiff_rates, t, y[0], jax.lax.stop_gradient(h * GAMMA), tolerance, last
         )
 
         def advanced(weights: Array, stages: Stages, start: bool = True) -> State:
@@ -134,7 +132,13 @@ class Rosenbrock:
             theta = jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
             return advanced(h * theta * (B + (theta - 1) * DENSE), stages)
 
-        return Attempt(y1, error, at, Workspace(matrix, slow_outputs, iterations))
+        strain = jax.lax.stop_gradient(error[0] / tolerance).max(initial=0.0)
+        return Attempt(
+            y1,
+            error,
+            at,
+            Workspace(matrix, slow_outputs, last._replace(iterations=iterations, strain=strain)),
+        )
 
     def _defect(
         self, t1: Array, h: Array, z0: Array, z1: Array, rate0: Array, held: Any, memory: Memory, scale: Array

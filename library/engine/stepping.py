@@ -22,6 +22,8 @@ class Stepper(NamedTuple):
     """What one step leaves for the next."""
 
     h: Array
+    ideal: Array
+    """The length at which the last accepted step would just have met the tolerance."""
     rejected: Array
     credit: Array
     """How far each entry of a large team may be off in the next step, in tolerances."""
@@ -45,7 +47,7 @@ class Step(NamedTuple):
 
 def first_stepper(ode: Ode, workspace: Any) -> Stepper:
     credit = jnp.full(ode.team_size, OUTLIER, float)
-    return Stepper(jnp.asarray(FIRST_STEP, float), jnp.asarray(False), credit, workspace)
+    return Stepper(jnp.asarray(FIRST_STEP, float), jnp.zeros(()), jnp.asarray(False), credit, workspace)
 
 
 def take_step(
@@ -76,7 +78,10 @@ def take_step(
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     error = errors.max()
     accepted = error <= 1
-    factor = jnp.clip(0.9 * error ** (-1 / solver.order), 0.2, jnp.where(stepper.rejected, 1.0, 5.0))
+    ideal = jax.lax.stop_gradient((t1 - t) * jnp.maximum(error, 0.01) ** (-1 / solver.order))
+    # An ideal step that has shrunk is expected to go on shrinking, which spares many rejections.
+    trend = jnp.where(accepted & (ideal < stepper.ideal), jnp.maximum(ideal / stepper.ideal, 0.8), 1.0)
+    factor = jnp.clip(0.9 * error ** (-1 / solver.order) * trend, 0.2, jnp.where(stepper.rejected, 1.0, 5.0))
     factor = jnp.where(accepted & (factor > 0.95) & (factor < KEEP), 1.0, factor)
     following = jax.lax.stop_gradient(jnp.maximum((t1 - t) * factor, jnp.where(accepted & clipped, h, 0.0)))
     stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
@@ -84,7 +89,9 @@ def take_step(
     credit = jnp.minimum(
         stepper.credit + jnp.where(accepted, STEADY - ratios[0][: ode.team_size], 0.0), OUTLIER
     )
-    after = Stepper(following, ~accepted, credit, attempt.workspace)
+    after = Stepper(
+        following, jnp.where(accepted, ideal, stepper.ideal), ~accepted, credit, attempt.workspace
+    )
     return Step(
         t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after
     )

@@ -9,6 +9,7 @@ from small import Decay, Draw, diagram
 
 import covey
 from covey import blocks, diagrams
+from covey.files import writing
 
 
 def noisy():
@@ -92,6 +93,18 @@ def test_the_store_of_another_study_is_refused(tmp_path, change):
     with pytest.raises(covey.ModelError, match="holds a different study"):
         covey.sweep(noisy(), **call | change)
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_folder_with_other_files_is_refused_but_not_one_with_a_draft_that_a_kill_has_left(tmp_path):
+    (other := tmp_path / ".settings.json").write_text("{}")
+    with pytest.raises(covey.ModelError, match="no covey study"):
+        covey.sweep(noisy(), 1, 0.1, seeds=[0], store=tmp_path)
+    assert list(tmp_path.iterdir()) == [other]
+    with writing(tmp_path / "study.json") as draft:
+        name = draft.name
+    (tmp_path / "study.json").unlink()
+    other.rename(tmp_path / name)
+    assert covey.sweep(noisy(), 1, 0.1, seeds=[0], store=tmp_path)["status"].item() == "ok"
 
 
 @pytest.mark.parametrize(
