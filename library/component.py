@@ -107,6 +107,8 @@ class Component(Configurable):
     """The states are learned values, which a linearisation holds."""
     hot = False
     """It holds small dense products that repay the compiler's highest level."""
+    agentwise = False
+    """Its rates are `RankOne`, `observe` reads every input, and no agent's row depends on another's."""
     always_sampled = False
     stock = False
     """This stands for one of bdsim's own blocks, and keeps bdsim's timing."""

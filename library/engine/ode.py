@@ -13,6 +13,7 @@ import numpy as np
 
 from covey.component import Array, row_sums
 from covey.engine.model import Arrays, Memory, Model
+from covey.engine.slices import Pending, in_slices, suits_slices
 
 SMALL = 64  # stiff states for which an explicit inverse is the fastest solve
 
@@ -35,7 +36,14 @@ class Ode:
         self.model = model
         self.shapes = dict(layout.shapes)
         self.slow = [path for path in self.shapes if model.blocks[path].slow]
+        self.slow_owners = [path for path in self.slow for _ in self.shapes[path]]
         self.stiff = [path for path in self.shapes if path not in self.slow]
+        self.sliced = [
+            node.path
+            for node in model.netlist.order
+            if node.path in self.slow and suits_slices(node, sum(map(math.prod, self.shapes[node.path])))
+        ]
+        """Blocks whose states `rates` also takes as `Pending`."""
         self.size = sum(math.prod(shape) for path in self.stiff for shape in self.shapes[path])
         graph = model.netlist.graph
         self.agents = graph.size if graph and self.size > SMALL else None
@@ -107,14 +115,20 @@ class Ode:
             for members in [self.model.nodes[path].stands_for or [path]]
             for member in members
         ]
-        spans += [(path, 1) for path in self.slow for _ in self.shapes[path]]
+        spans += [(path, 1) for path in self.slow_owners]
         ends = np.cumsum([size for _, size in spans])
         return jnp.array([number[path] for path, _ in spans])[(entry >= ends[:-1]).sum()]
 
     def _rates(self, t: Array, y: State, memory: Memory) -> tuple[State, Arrays]:
         """dy/dt, and the outputs of the slow blocks."""
-        rates, outputs = self.model.flow(t, self.unpack(y), memory)
-        return self.pack(rates), {path: outputs[path] for path in self.slow if path in outputs}
+        x, rates, known = self.unpack(y), dict[str, Any](), dict[str, Any]()
+        for path in self.sliced:
+            if isinstance(x[path][0], Pending):
+                node = self.model.nodes[path]
+                known = self.model.signals(t, x, memory, node.upstream(), known)
+                known[path], rates[path] = in_slices(self.model, node, t, x[path], known, memory)
+        others, outputs = self.model.flow(t, x, memory, [path for path in x if path not in rates], known)
+        return self.pack(rates | others), {path: outputs[path] for path in self.slow if path in outputs}
 
     def _stiff_rates(self, t: Array, stiff: Array, slow_outputs: Arrays, memory: Memory) -> Array:
         """The rate of the stiff vector alone, with the outputs of the slow blocks held."""

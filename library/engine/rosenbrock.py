@@ -17,6 +17,7 @@ from covey.engine.krylov import Krylov
 from covey.engine.linear import Dense, LastStep, finite
 from covey.engine.model import Arrays, Memory
 from covey.engine.ode import Attempt, Ode, State, Task
+from covey.engine.slices import Pending
 from covey.engine.stages import Factored, Whole, combine, no_stages
 
 GAMMA = 4.3586652150845900e-01
@@ -98,7 +99,11 @@ class Rosenbrock:
 
         def stage(i: Array, done: Stages) -> Stages:
             alpha, gammas = h * jnp.asarray(ALPHA)[i, :-1], jnp.asarray(GAMMAS)[i] / GAMMA
-            rates, slow_outputs = self.ode.rates(t + alpha.sum(), advanced(alpha, done), memory)
+            moved = advanced(alpha, done)
+            for index, (path, earlier) in enumerate(zip(self.ode.slow_owners, done.slow, strict=True), 1):
+                if path in self.ode.sliced and isinstance(earlier, Factored):
+                    moved[index] = Pending(earlier, alpha, y[index])
+            rates, slow_outputs = self.ode.rates(t + alpha.sum(), moved, memory)
             # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
             # their difference from the first, which is small and so spares an iterative solver half its work.
             s, share = combine(gammas[:-1], done.stiff), gammas.sum()
