@@ -50,6 +50,16 @@ def first_stepper(ode: Ode, workspace: Any) -> Stepper:
     return Stepper(jnp.asarray(FIRST_STEP, float), jnp.zeros(()), jnp.asarray(False), credit, workspace)
 
 
+def _growth(stepper: Stepper, h: Array, error: Array, order: float) -> tuple[Array, Array]:
+    """The next step as a multiple of this one, and the new `ideal`."""
+    accepted, ideal = error <= 1, jax.lax.stop_gradient(h * jnp.maximum(error, 0.01) ** (-1 / order))
+    # An ideal step that has shrunk is expected to go on shrinking, which spares many rejections.
+    trend = jnp.where(accepted & (ideal < stepper.ideal), jnp.maximum(ideal / stepper.ideal, 0.8), 1.0)
+    factor = jnp.clip(0.9 * error ** (-1 / order) * trend, 0.2, jnp.where(stepper.rejected, 1.0, 5.0))
+    kept = accepted & (factor > 0.95) & (factor < KEEP)
+    return jnp.where(kept, 1.0, factor), jnp.where(accepted, ideal, stepper.ideal)
+
+
 def take_step(
     ode: Ode,
     solver: Solver,
@@ -78,20 +88,13 @@ def take_step(
     errors = jnp.where(jnp.isnan(errors), jnp.inf, errors)
     error = errors.max()
     accepted = error <= 1
-    ideal = jax.lax.stop_gradient((t1 - t) * jnp.maximum(error, 0.01) ** (-1 / solver.order))
-    # An ideal step that has shrunk is expected to go on shrinking, which spares many rejections.
-    trend = jnp.where(accepted & (ideal < stepper.ideal), jnp.maximum(ideal / stepper.ideal, 0.8), 1.0)
-    factor = jnp.clip(0.9 * error ** (-1 / solver.order) * trend, 0.2, jnp.where(stepper.rejected, 1.0, 5.0))
-    factor = jnp.where(accepted & (factor > 0.95) & (factor < KEEP), 1.0, factor)
+    factor, ideal = _growth(stepper, t1 - t, error, solver.order)
     following = jax.lax.stop_gradient(jnp.maximum((t1 - t) * factor, jnp.where(accepted & clipped, h, 0.0)))
     stuck = following < 1e-14 * jnp.maximum(t, FIRST_STEP)
     free = ~accepted | (~clipped & (h < max_step))
-    credit = jnp.minimum(
-        stepper.credit + jnp.where(accepted, STEADY - ratios[0][: ode.team_size], 0.0), OUTLIER
-    )
-    after = Stepper(
-        following, jnp.where(accepted, ideal, stepper.ideal), ~accepted, credit, attempt.workspace
-    )
+    saved = jnp.where(accepted, STEADY - ratios[0][: ode.team_size], 0.0)
+    credit = jnp.minimum(stepper.credit + saved, OUTLIER)
+    after = Stepper(following, ideal, ~accepted, credit, attempt.workspace)
     return Step(
         t1, attempt, peak, accepted, free, ode.owner(jnp.argmax(errors)), stuck, jnp.isinf(error), after
     )
