@@ -27,7 +27,10 @@ def rows() -> Iterator[Row]:
     truth = ours(rtol=3e-8)
     error = np.abs(ours() - truth).max()
     assert error <= ACCURACY, error
-    seconds = best_time(ours, repeats=2, patience=20)
+    # In turn, so that both meet the same noise.
+    rounds = [[best_time(lambda n=n: ours(workers=n), repeats=1) for n in (CORES, 1)] for _ in range(4)]
+    seconds, alone = np.min(rounds, axis=0)
+    yield Row(f"64 gain sets on {CORES} cores", seconds, "covey on 1 core", alone)
 
     # One batch for each core: XLA spreads a single one over the cores badly.
     batches = np.array_split(np.array(list(itertools.product(*GRID.values()))), CORES)
@@ -39,6 +42,3 @@ def rows() -> Iterator[Row]:
     peer, peer_error = time.perf_counter() - began, np.abs(theirs - truth).max()
     note = f"our error {error:.1e} at default settings; peer's {peer_error:.1e}"
     yield Row("64 gain sets on the paper's example", seconds, "Diffrax Heun under vmap", peer, note)
-    yield Row(
-        f"the same on {CORES} cores", seconds, "covey on 1 core", best_time(lambda: ours(workers=1), 2, 30)
-    )
