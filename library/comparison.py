@@ -14,6 +14,7 @@ from covey.plots import overlay
 from covey.plots.reading import Signal
 from covey.simulation import run_settings, simulate, snapshot
 from covey.studies import sweep
+from covey.studies.arguments import functions
 from covey.tables import Table
 
 Metric: TypeAlias = Callable[[xr.Dataset], Any]
@@ -80,8 +81,7 @@ def compare(
         raise ModelError(f"expected a covey.Diagram, whose blocks can be replaced, got {type(bd).__name__}")
     if not isinstance(controllers, Mapping) or not controllers:
         raise ModelError(f"controllers: expected a dict of blocks by name, got {controllers!r:.60}")
-    if metrics is not None and not (isinstance(metrics, Mapping) and all(map(callable, metrics.values()))):
-        raise ModelError(f"metrics: expected a dict of functions by name, got {metrics!r:.60}")
+    metrics = None if metrics is None else functions(metrics, "metrics")
     options |= {} if seeds is None else {"seeds": seeds}
     options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}  # for each run
     loops, settings = {}, run_settings(bd, T, dt)

@@ -8,25 +8,25 @@ from covey.errors import ModelError, unknown
 
 def aci(run: xr.Dataset) -> xr.DataArray:
     """The average control input Σ uᵢᵀuᵢ / 2N against time (81)."""
-    u = _signal(run, "u")
-    return _named((u**2).sum(_entries(u), skipna=False) / (2 * run.sizes["agent"]), "ACI", u, "({})²")
+    u = _filled(run, "u")
+    return _named((u**2).sum(_entries(u), skipna=False) / (2 * _agents(run, "u")), "ACI", u, "({})²")
 
 
 def afe(run: xr.Dataset) -> xr.DataArray:
     """The average formation error Σ ‖eᵢ‖₁ / 2N against time (81)."""
-    e = _signal(run, "e")
-    return _named(abs(e).sum(_entries(e), skipna=False) / (2 * run.sizes["agent"]), "AFE", e)
+    e = _filled(run, "e")
+    return _named(abs(e).sum(_entries(e), skipna=False) / (2 * _agents(run, "e")), "AFE", e)
 
 
 def peak_input(run: xr.Dataset) -> xr.DataArray:
     """The largest |u| of any agent at any sample."""
-    u = _signal(run, "u")
+    u = _filled(run, "u")
     return _named(abs(u).max(["time", *_entries(u)], skipna=False), "peak_input", u)
 
 
 def input_energy(run: xr.Dataset) -> xr.DataArray:
     """E = Σ u²·dt over agents, inputs and time. A sample holds until the next, so the last adds nothing."""
-    u = _signal(run, "u")
+    u = _filled(run, "u")
     energies = (u**2).sum(_entries(u), skipna=False) * run["time"].diff("time", label="lower")
     return _named(energies.sum("time", skipna=False), "input_energy", u, "({})²·s")
 
@@ -36,7 +36,7 @@ def consensus_time(run: xr.Dataset, tolerance: float = 0.05, signal: str = "erro
 
     It is infinite where the last sample lies outside, so that medians count such a run as slow.
     """
-    time, outside = run["time"], ~(abs(_signal(run, signal)) <= tolerance).all("agent")
+    time, outside = run["time"], ~(abs(_filled(run, signal)) <= tolerance).all("agent")
     settled = xr.where(outside, time.shift(time=-1, fill_value=np.inf), time[0].item()).max("time")
     return _named(settled, "consensus_time", time)
 
@@ -54,6 +54,22 @@ def _signal(run: xr.Dataset, name: str) -> xr.DataArray:
     if name not in run:
         raise ModelError(f"the run has no signal {name!r}; simulate it with record=[{name!r}]")
     return run[name]
+
+
+def _filled(run: xr.Dataset, name: str) -> xr.DataArray:
+    """Zero for the agents and axes that only other runs of a sweep have. A failed run stays NaN."""
+    signal = _signal(run, name)
+    return signal.fillna(0).where(signal.notnull().any(_entries(signal))) if _has_gaps(run, name) else signal
+
+
+def _agents(run: xr.Dataset, name: str) -> xr.DataArray | int:
+    if not _has_gaps(run, name):
+        return run.sizes["agent"]
+    return run[name].notnull().any(set(_entries(run[name])) - {"agent"}).sum("agent")
+
+
+def _has_gaps(run: xr.Dataset, name: str) -> bool:
+    return "status" in run and bool(run[name].isnull().any())
 
 
 def _entries(signal: xr.DataArray) -> list[str]:

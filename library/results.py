@@ -141,8 +141,8 @@ def _fit(
     return tuple(fitted), shape
 
 
-def parameters_json(netlist: Netlist) -> str:
-    """Every parameter and option of a run, as text that netCDF can hold."""
+def parameters_json(netlist: Netlist, swept: Iterable[str] = ()) -> str:
+    """Every parameter and option of a run but those at or below `swept`, as text that netCDF can hold."""
     owners: list[Scope | Node] = [*netlist.scopes, *netlist.nodes.values()]
     options = {
         f"{owner.path}.{name}".lstrip("."): value
@@ -151,9 +151,12 @@ def parameters_json(netlist: Netlist) -> str:
         if isinstance(value, str | int | float)
     }
     kinds = {path: node.component.title for path, node in netlist.nodes.items()}
-    return json.dumps(
-        {"blocks": kinds, "values": options | netlist.values}, default=_plain, ensure_ascii=False
-    )
+    varying = tuple(f"{path}." for path in swept)
+    noted = {
+        key: {path: value for path, value in entries.items() if not f"{path}.".startswith(varying)}
+        for key, entries in (("blocks", kinds), ("values", options | netlist.values))
+    }
+    return json.dumps(noted, default=_plain, ensure_ascii=False)
 
 
 def _plain(value: Any) -> Any:

@@ -79,7 +79,10 @@ def simulate(
 
 
 class Job:
-    """A diagram with its modifiers, checked and compiled, ready to run with any seed."""
+    """A diagram with its modifiers, checked and compiled, ready to run with any seed.
+
+    The jobs of a study share the set `warned`, so that it gives each warning once.
+    """
 
     def __init__(
         self,
@@ -90,6 +93,7 @@ class Job:
         signals: Iterable[str] | None = None,
         engine: str = "auto",
         solver: str | None = None,
+        warned: set[str] | None = None,
     ) -> None:
         if engine not in ENGINES:
             raise unknown("engine", engine, ENGINES)
@@ -105,7 +109,9 @@ class Job:
                 if engine == "compiled":
                     raise
                 message = f"{error}. The diagram runs on bdsim's slower engine."
-                warnings.warn(message, SlowEngineWarning, stacklevel=3)
+                if message not in (warned := set() if warned is None else warned):
+                    warned.add(message)
+                    warnings.warn(message, SlowEngineWarning, stacklevel=3)
                 self.solver = None
         self._choose(record, signals, compiled=False)
 

@@ -95,8 +95,9 @@ def test_a_sweep_keeps_agents_apart():
     stack = xr.DataArray([STARTS, 2 * STARTS], {"agent": [*"abc"]}, ("case", "agent", "axis"))
     runs = covey.sweep(loop(), 0.01, over={"plant.p0": stack})
     np.testing.assert_array_equal(runs["p"].sel(agent="a", time=0), [[1, 10], [2, 20]])
-    with pytest.raises(covey.ModelError, match="same agents"):
-        covey.sweep(loop(), 0.01, over={"graph": [GRAPH, covey.Graph(ADJACENCY, {"c": 1}, [*"abc"])]})
+    graphs = [GRAPH, covey.Graph(ADJACENCY, {"c": 1}, [*"abc"])]
+    runs = covey.sweep(loop(), 0.01, over={"graph": graphs}, params={"plant.p0": stack[0]})
+    np.testing.assert_array_equal(runs["p"].sel(agent="a", time=0), [[1, 10], [1, 10]])
 
 
 def around(inside, k):

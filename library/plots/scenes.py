@@ -31,7 +31,8 @@ class Scene:
                 f"expected one run's positions, with the dimensions (time, agent, axis), got {data.dims}"
                 + "; pick one run of a sweep with sel" * bool(swept(data))
             )
-        data = data.dropna("time", how="all")  # a failed run of a sweep ends early
+        # In a sweep, a failed run ends early and a small team lacks agents.
+        data = data.dropna("time", how="all").dropna("agent", how="all")
         run = run.sel(time=data["time"])
         self.time, self.agents = data["time"].values, data["agent"].values.tolist()
         self.decimals = max(2, 1 - int(np.floor(np.log10(np.ptp(self.time) or 1))))

@@ -86,9 +86,10 @@ class Trial:
         record: Iterable[str],
         solver: str | None,
         engine: str,
+        warned: set[str] | None = None,
     ) -> None:
         self.metrics = metrics
-        self.job = Job(bd, params, settings, record, None, engine, solver)
+        self.job = Job(bd, params, settings, record, None, engine, solver, warned)
         self.paths = {path: self._traced_path(path) for path in paths}
         outcome = self.job.run(settings, lambda t: None)
         self.columns = outcome.columns
@@ -150,7 +151,10 @@ def as_given(array: np.ndarray) -> Any:
 
 
 def _number(value: Any, xp: Any) -> Any:
-    array = xp.asarray(value.data if isinstance(value, xr.DataArray) else value, float)
+    value = value.data if isinstance(value, xr.DataArray) else value
+    if np.iscomplexobj(value):
+        raise ModelError("a metric must give a real number, but gave a complex one; take its abs")
+    array = xp.asarray(value, float)
     if array.size != 1:
         raise ModelError(f"a metric must give one number, but gave shape {array.shape}; take its mean or max")
     return array.reshape(())

@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 import bdsim
 import numpy as np
 
+from covey.engine.outcome import require_memory
 from covey.errors import ModelError
 from covey.simulation import checked_seed
+
+STATUS_BYTES = 64  # the least that a result holds for a run
 
 
 class Axis(NamedTuple):
@@ -42,6 +45,16 @@ def _choices(path: str, given: Any) -> tuple[np.ndarray, list[Any]]:
     return np.array(names) if by_name else np.arange(len(values)), values
 
 
+def _seeds(given: Any) -> np.ndarray:
+    if not np.iterable(given):
+        raise ModelError(f"seeds: expected a list such as range({given}), got {given!r}")
+    if isinstance(given, range) and given:  # it may be far too long to go through
+        first, _ = checked_seed(given[0]), checked_seed(given[-1])
+        require_memory(STATUS_BYTES * len(given), f"the result of {len(given):,} seeds", "Take fewer")
+        return first + given.step * np.arange(len(given))
+    return np.array([checked_seed(seed) for seed in _choices("seeds", given)[1]])
+
+
 class Plan:
     """The grid of a sweep. Its runs are numbered in C order, with the seed changing fastest."""
 
@@ -65,10 +78,7 @@ class Plan:
             self.coords |= {path: ("case", labels) for path, (labels, _) in lists.items()}
         self.seeded = seeds is not None
         if seeds is not None:
-            if not np.iterable(seeds):
-                raise ModelError(f"seeds: expected a list such as range({seeds}), got {seeds!r}")
-            labels = np.array([checked_seed(seed) for seed in _choices("seeds", seeds)[1]])
-            self.axes.append(Axis("seed", labels, {}))
+            self.axes.append(Axis("seed", _seeds(seeds), {}))
         self.coords |= {axis.name: axis.labels for axis in self.axes}
         self.dims = tuple(axis.name for axis in self.axes)
         self.shape = tuple(len(axis.labels) for axis in self.axes)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -19,6 +19,7 @@ from covey.engine.outcome import Outcome
 from covey.errors import ModelError
 from covey.simulation import Job
 from covey.studies.plan import Plan
+from covey.studies.stack import Stack
 
 OK = "ok"
 
@@ -41,40 +42,47 @@ class Study:
     room: Callable[[str, list[int], tuple[int, ...]], np.ndarray] | None = None
     """Gives a signal's place in the result, where that is in the same process."""
     cancelled: bool = False
+    warned: set[str] = field(default_factory=set)
 
     def modifiers(self, run: int) -> dict[str, Any]:
         return {**self.params, **self.plan.changes(run)}
 
     def job(self, run: int) -> Job:
-        return Job(self.bd, self.modifiers(run), self.settings, **self.options)
+        return Job(self.bd, self.modifiers(run), self.settings, **self.options, warned=self.warned)
 
     def run_chunk(self, runs: range) -> xr.Dataset:
         """The results of these runs, along the dimension "run"."""
-        cases = [self._run_case(list(group)) for _, group in itertools.groupby(runs, self.plan.case)]
-        return cases[0] if len(cases) == 1 else _stack(cases)
+        cases = [list(group) for _, group in itertools.groupby(runs, self.plan.case)]
+        if len(cases) == 1:
+            return self._run_case(cases[0])
+        stack = Stack(len(runs))
+        for case in cases:
+            stack.insert(range(case[0] - runs.start, case[-1] + 1 - runs.start), self._run_case(case))
+        return stack.dataset()
 
     def _run_case(self, runs: list[int]) -> xr.Dataset:
         try:
             job = self.job(runs[0])
         except ModelError as error:
             return xr.Dataset({"status": ("run", np.array([f"refused: {error}"] * len(runs), object))})
-        seeds = self.plan.seeds(runs) or [self.settings.seed]
         if together := self._run_together(job, runs):
-            statuses, columns = [OK] * len(runs), together
-            outcomes = [Outcome(list(own), None, 0) for own in zip(*columns, strict=True)]
+            ended = ((OK, list(columns)) for columns in zip(*together, strict=True))
         else:
-            statuses, outcomes = map(list, zip(*(self._run(job.run, seed) for seed in seeds), strict=True))
-            columns = _padded(outcomes, int(self.settings.samples)) if self.keeps_signals else []
-        result = job.dataset(columns, leading=("run",)) if self.keeps_signals and columns else xr.Dataset()
-        if self.metrics:
-            # A metric of a run that broke off would pass for a real one.
-            pairs = zip(statuses, outcomes, strict=True)
-            rows = [
-                self._measure(job, outcome) if status == OK else xr.Dataset() for status, outcome in pairs
-            ]
-            measured = _stack([row.expand_dims("run") for row in rows])
-            result = result.merge(measured, join="outer", compat="override")
-        result["status"] = "run", np.array(statuses, object)
+            seeds = self.plan.seeds(runs) or [self.settings.seed]
+            ended = (self._run(job.run, seed, run == 0) for run, seed in zip(runs, seeds, strict=True))
+        statuses, kept, measured = np.empty(len(runs), object), [], Stack(len(runs))
+        for index, (status, columns) in enumerate(ended):
+            if self.metrics and status == OK:  # a metric of a run that broke off would pass for a real one
+                status, row = self._measure(job, columns, is_first=runs[index] == 0)
+                measured.insert(range(index, index + 1), row)
+            statuses[index] = status
+            if self.keeps_signals:
+                kept.append(columns)
+        result = measured.dataset()
+        if any(kept):
+            signals = job.dataset(together or _padded(kept, int(self.settings.samples)), leading=("run",))
+            result = signals.merge(result, join="outer", compat="override") if result else signals
+        result["status"] = "run", statuses
         return result
 
     def has_lanes(self, job: Job) -> bool:
@@ -101,7 +109,10 @@ class Study:
                 return None
         return columns
 
-    def _run(self, run: Callable[..., Outcome], seed: Any) -> tuple[str, Outcome]:
+    def _run(
+        self, run: Callable[..., Outcome], seed: Any, is_first: bool = False
+    ) -> tuple[str, list[np.ndarray]]:
+        """The status of a run, and its samples."""
         deadline = time.monotonic() + self.timeout
 
         def watch(t: float) -> None:
@@ -113,45 +124,45 @@ class Study:
         except Abandoned as reason:
             if self.cancelled:
                 raise
-            return str(reason), Outcome([], None, 0)
-        return str(outcome.failure or OK), outcome
+            return str(reason), []
+        except ModelError as error:  # bdsim's engine finds some faults only as it starts
+            if is_first:
+                raise
+            return f"refused: {error}", []
+        return str(outcome.failure or OK), outcome.columns
 
-    def _measure(self, job: Job, outcome: Outcome) -> xr.Dataset:
-        run = job.dataset(outcome.columns).assign_attrs(job.attributes)
-        values = {name: metric(run) for name, metric in self.metrics.items()}
-        for name in values.keys() & {"status", *(run.variables if self.keeps_signals else ())}:
+    def _measure(self, job: Job, columns: list[np.ndarray], is_first: bool) -> tuple[str, xr.Dataset]:
+        """A metric that fails on the first run is taken to be wrong. Later it costs no other run's work."""
+        run, status, row = job.dataset(columns).assign_attrs(job.attributes), OK, {}
+        for name in self.metrics.keys() & {"status", *(run.variables if self.keeps_signals else ())}:
             raise ModelError(f"metrics: the name {name!r} is taken by a signal")
-        return xr.Dataset({name: _as_variable(name, value) for name, value in values.items()})
+        for name, metric in self.metrics.items():
+            try:
+                value = _as_variable(name, metric(run))
+            except Exception as error:
+                if is_first:
+                    raise
+                status = f"the metric {name!r} failed: {type(error).__name__}: {error}"
+            else:
+                if value.ndim or not np.isnan(value.data):  # one NaN stands for a whole missing array too
+                    row[name] = value
+        return status, xr.Dataset(row).expand_dims("run")
 
 
 def _as_variable(name: str, value: Any) -> xr.DataArray:
+    given = np.asarray(np.nan if value is None else value)
+    if given.dtype.kind not in "biuf":
+        raise ModelError(f"metric {name!r}: expected real numbers, got {value!r:.60}")
     if isinstance(value, xr.DataArray):
         return value.reset_coords(drop=True).astype(float)
-    array = np.asarray(value, float)
-    return xr.DataArray(array, dims=[f"{name}_{axis}" for axis in range(array.ndim)])
+    return xr.DataArray(given.astype(float), dims=[f"{name}_{axis}" for axis in range(given.ndim)])
 
 
-def _padded(outcomes: list[Outcome], samples: int) -> list[np.ndarray]:
+def _padded(runs: list[list[np.ndarray]], samples: int) -> list[np.ndarray]:
     """Each signal over all runs, with NaN where a run has no samples."""
-    like = next((outcome.columns for outcome in outcomes if outcome.columns), [])
-    columns = [np.empty((len(outcomes), samples, *column.shape[1:])) for column in like]
-    for index, outcome in enumerate(outcomes):
-        for column, values in zip(columns, outcome.columns or [part[:0] for part in like], strict=True):
+    like = next(filter(None, runs))
+    columns = [np.empty((len(runs), samples, *column.shape[1:])) for column in like]
+    for index, run in enumerate(runs):
+        for column, values in zip(columns, run or [part[:0] for part in like], strict=True):
             column[index, : len(values)], column[index, len(values) :] = values, np.nan
     return columns
-
-
-def missing(dtype: np.dtype) -> Any:
-    """What stands where a run has no value."""
-    return -1 if dtype.kind == "i" else np.nan
-
-
-def _stack(parts: list[xr.Dataset]) -> xr.Dataset:
-    """Runs one after the other. A signal that some of them lack is missing there."""
-    fill = {name: missing(part[name].dtype) for part in parts for name in part.data_vars}
-    try:
-        return xr.concat(
-            parts, "run", data_vars="all", coords="minimal", compat="override", join="outer", fill_value=fill
-        )
-    except ValueError as error:
-        raise ModelError(f"the runs of this sweep give signals of different shapes: {error}") from error

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -16,15 +17,20 @@ from covey.engine.lanes import LANES
 from covey.engine.model import ATOL, RTOL
 from covey.engine.outcome import require_memory
 from covey.errors import ModelError
+from covey.graph import Graph
 from covey.modifiers import modified
-from covey.parameters import option
+from covey.parameters import option, parameter
+from covey.results import parameters_json
 from covey.simulation import Job, progress_bar, run_settings
-from covey.studies.plan import Plan
+from covey.studies.arguments import by_name, functions
+from covey.studies.plan import STATUS_BYTES, Plan
+from covey.studies.stack import Stack
 from covey.studies.store import Store
-from covey.studies.study import Study, missing
+from covey.studies.study import Study
 
 CHUNK_RUNS = 32
 COUNT = option(None, at_least=1)
+POSITIVE = parameter(ndim=0, above=0, finite=False)
 
 
 def sweep(
@@ -44,7 +50,7 @@ def sweep(
     workers: int | None = None,
     chunk: int | None = None,
     memory: float = 2**30,
-    timeout: float = math.inf,
+    timeout: float | None = None,
     engine: str = "auto",
     solver: str | None = None,
     rtol: float = RTOL,
@@ -58,7 +64,7 @@ def sweep(
 
     Args:
         over: for each dotted path, a list of values or blocks, or a dict of them by label.
-        paired: lists of equal length that are stepped through together.
+        paired: lists of equal length that are stepped through together, or a DataFrame of such columns.
         seeds: the seeds to run each case with.
         metrics: functions of one run, by name. Only they are kept, unless `signals` is given too.
         store: a folder for finished chunks. The same call carries on from it after a kill.
@@ -70,27 +76,21 @@ def sweep(
 
     The other arguments are those of `simulate`.
     """
-    plan, settings = (
-        Plan(over or {}, paired or {}, seeds),
-        run_settings(bd, T, dt, None, rtol, atol, max_step),
-    )
+    plan = Plan(by_name(over, "over", "lists"), by_name(paired, "paired", "lists"), seeds)
+    settings, metrics = run_settings(bd, T, dt, None, rtol, atol, max_step), functions(metrics, "metrics")
+    limit = math.inf if timeout is None else float(POSITIVE.clean(timeout, "timeout"))
+    budget = float(POSITIVE.clean(memory, "memory, in bytes"))
     record = [record] if isinstance(record, str) else list(record)
     signals = signals if signals is None else [signals] if isinstance(signals, str) else list(signals)
     keeps_signals = not metrics or bool(signals)
     options = {"record": record, "signals": signals or None, "engine": engine, "solver": solver}
-    study = Study(bd, plan, settings, params or {}, metrics or {}, keeps_signals, timeout, options)
-    first = _checked_first_job(study)
-    run_bytes = (
-        8.0 * settings.samples * sum(map(math.prod, first.runner.machine.shapes if first.runner else [()]))
-    )
-    remedy = "Keep only metrics=..., name fewer signals=[...], or use a larger dt"
-    require_memory(
-        plan.size * (run_bytes if keeps_signals else 64), f"the result of these {plan.size:,} runs", remedy
-    )
+    study = Study(bd, plan, settings, params or {}, metrics, keeps_signals, limit, options)
+    teams, first = _checked_teams(study), study.job(0)
+    run_bytes = _bytes_of_a_run(study, first, teams)
 
     threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or cores()
     threads = max(1, threads)
-    fitting = int(memory / (6 * threads * run_bytes + 1))
+    fitting = int(min(budget / (6 * threads * run_bytes + 1), plan.size))
     usual = min(CHUNK_RUNS, plan.size // (8 * threads))
     if study.has_lanes(first):
         usual = LANES * min(8, math.ceil(plan.size / (2 * threads * LANES)))
@@ -99,7 +99,7 @@ def sweep(
     size = kept.chunk if kept else size
     chunks = (range(start, min(start + size, plan.size)) for start in range(0, plan.size, size))
 
-    result, done = Result(plan), 0
+    result, done = Stack(plan.size), 0
     study.room = result.room if keeps_signals and not client else None
     pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(threads)
     with progress_bar(plan.size, "runs") as report:
@@ -111,19 +111,42 @@ def sweep(
             study.cancelled = True
             pool.shutdown(wait=False)
     attributes = first.attributes | ({} if plan.seeded else {"seed": int(settings.seed)})
-    return result.dataset().assign_attrs(attributes)
+    if swept := plan.changes(0):  # the first run's values do not hold for the others
+        attributes["parameters"] = parameters_json(first.netlist, swept)
+    return _on_grid(result.dataset(), study).assign_attrs(attributes)
 
 
 def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _checked_first_job(study: Study) -> Job:
-    """A misspelt path or an impossible value fails now, and not hours into the study."""
+def _checked_teams(study: Study) -> dict[int, int]:
+    """A run for each size of team. A misspelt path or an impossible value fails now, not hours later."""
+    teams: dict[int, int] = {}
     for run in study.plan.along_each_axis():
         with modified(study.bd, study.modifiers(run)):
-            pass
-    return study.job(0)
+            graphs = [v for v in getattr(study.bd, "settings", {}).values() if isinstance(v, Graph)]
+            teams.setdefault(sum(graph.size for graph in graphs), run)
+    return teams
+
+
+def _bytes_of_a_run(study: Study, first: Job, teams: Mapping[int, int]) -> float:
+    """Those of the largest team. Refuses a result that cannot fit in memory."""
+    job = first
+    if largest := teams[max(teams)]:
+        with contextlib.suppress(ModelError):  # its status will tell
+            job = study.job(largest)
+    shapes = job.runner.machine.shapes if job.runner else [()]
+    size = 8.0 * study.settings.samples * sum(map(math.prod, shapes))
+    copies = 1 if len(teams) == 1 else 2  # teams of different sizes are joined at the end
+    require_memory(
+        study.plan.size * (copies * size if study.keeps_signals else STATUS_BYTES),
+        f"the result of these {study.plan.size:,} runs",
+        "Keep only metrics=..., name fewer signals=[...], or use a larger dt"
+        if study.keeps_signals
+        else "Sweep over fewer values",
+    )
+    return float(size)
 
 
 def _completed(
@@ -145,54 +168,16 @@ def _completed(
             yield pending.pop(future), future.result()
 
 
-class Result:
-    """Gathers chunks, in any order, into arrays that are allocated once."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.plan = plan
-        self.variables: dict[str, xr.Variable] = {}
-        self.filled: dict[str, np.ndarray] = {}
-        self.coords: dict[Any, Any] = {}
-        self.arrays: dict[tuple[str, int, Any], np.ndarray] = {}
-
-    def _array(self, name: str, shape: tuple[int, ...], dtype: Any = float) -> np.ndarray:
-        key, size = (name, math.prod(shape), np.dtype(dtype)), (self.plan.size, *shape)
-        if key not in self.arrays:
-            require_memory(8.0 * math.prod(size), f"{name} over all runs", "Keep fewer or smaller metrics")
-            self.arrays.setdefault(key, np.empty(size, dtype))  # of two threads, the first one wins
-        return self.arrays[key].reshape(size)
-
-    def room(self, name: str, runs: list[int], shape: tuple[int, ...]) -> np.ndarray:
-        """Where these runs of a signal belong. Written there, they need no copy."""
-        return self._array(name, shape)[runs[0] : runs[-1] + 1]
-
-    def insert(self, runs: range, part: xr.Dataset) -> None:
-        for name, variable in part.variables.items():
-            if "run" not in variable.dims:
-                if not self.coords.setdefault(name, variable).equals(variable) and name == "agent":
-                    raise ModelError("expected the same agents, in the same order, in every run of a sweep")
-                continue
-            if (key := str(name)) not in self.variables:
-                dtype = np.dtype(object) if variable.dtype.kind in "OUT" else variable.dtype
-                array = self._array(key, variable.shape[1:], dtype)
-                self.variables[key] = xr.Variable(variable.dims, array, variable.attrs)
-                self.filled[key] = np.zeros(self.plan.size, bool)
-            if variable.shape[1:] != (whole := self.variables[key]).shape[1:]:
-                raise ModelError(
-                    f"{key} has shape {whole.shape[1:]} in some runs and {variable.shape[1:]} in others"
-                )
-            whole.values[runs.start : runs.stop] = variable.values
-            self.filled[key][runs.start : runs.stop] = True
-
-    def dataset(self) -> xr.Dataset:
-        variables = {}
-        for name, variable in self.variables.items():
-            values = variable.values
-            values[~self.filled[name]] = missing(values.dtype)
-            values = values.astype(str) if name == "status" else values
-            shaped = values.reshape(self.plan.shape + values.shape[1:])
-            variables[name] = xr.Variable(self.plan.dims + variable.dims[1:], shaped, variable.attrs)
-        for name in self.plan.coords.keys() & {*variables, *self.coords}:
-            # A swept block whose output is recorded under its own name.
-            variables[f"{name}.signal"] = variables.pop(name)
-        return xr.Dataset(variables, self.plan.coords | self.coords)
+def _on_grid(runs: xr.Dataset, study: Study) -> xr.Dataset:
+    """The runs with the dimensions of the plan in place of "run"."""
+    plan, variables = study.plan, dict(runs.data_vars.variables)
+    variables["status"] = variables["status"].astype(str)
+    for name in study.metrics:  # even one that no run has given
+        variables.setdefault(name, xr.Variable("run", np.full(plan.size, np.nan)))
+    for name in plan.coords.keys() & variables:  # a swept block whose output is recorded under its own name
+        variables[f"{name}.signal"] = variables.pop(name)
+    shaped = {
+        name: (plan.dims + values.dims[1:], values.data.reshape(plan.shape + values.shape[1:]), values.attrs)
+        for name, values in variables.items()
+    }
+    return xr.Dataset(shaped, {**plan.coords, **runs.coords.variables})

@@ -15,7 +15,9 @@ from scipy import optimize
 
 from covey.errors import ModelError, SimulationError, unknown
 from covey.modifiers import free_value, modified
+from covey.parameters import option, parameter
 from covey.simulation import Job, progress_bar, run_settings
+from covey.studies.arguments import by_name
 from covey.studies.box import Box
 from covey.studies.gradients import Metric, Trial
 from covey.studies.sweeps import cores
@@ -24,6 +26,7 @@ METHODS = {"gradient": "SLSQP", "search": "COBYQA"}
 JUMPS = {"sign", "round", "floor", "ceil", "argmin", "argmax"}
 FAILED = 1e3  # the objective and the constraints of a run that diverges, relative to those at the start
 MARGIN = 1e-4  # the optimisers aim this far inside the constraints, so that they end inside them
+COUNT, LIMIT = option(at_least=1), parameter(ndim=0)
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Tuned:
     """Ready for `params=` or `bd.set`."""
     objective: float
     start: float
-    """The objective before tuning."""
+    """The objective at the diagram's own values, moved within the bounds."""
     constraints: dict[str, float]
     """The largest value of each over the scenarios."""
     evaluations: int
@@ -133,7 +136,7 @@ def tune(
     objective: Metric,
     bounds: Mapping[str, Any],
     constraints: Mapping[str, tuple[Metric, float]] | None = None,
-    scenarios: Sequence[Mapping[str, Any]] = ({},),
+    scenarios: Iterable[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]] = ({},),
     method: str = "auto",
     evaluations: int = 200,
     params: Mapping[str, Any] | None = None,
@@ -147,7 +150,7 @@ def tune(
         objective: gives one number from a run's Dataset.
         bounds: (low, high) for the dotted path of each free parameter.
         constraints: (metric, limit) by name. Each metric must stay at most its limit in every scenario.
-        scenarios: the modifiers of each case to run, and perhaps its "seed".
+        scenarios: the modifiers of each case to run, and perhaps its "seed". A dict may name the cases.
         method: "gradient" is SciPy's SLSQP, and "search" its gradient-free COBYQA. "auto" searches
             where a sign or a switch sits on a loop, or a block cannot be compiled.
         evaluations: how many points to try at most.
@@ -158,22 +161,25 @@ def tune(
     """
     if method not in ("auto", *METHODS):
         raise unknown("method", method, ["auto", *METHODS])
-    if not bounds or not scenarios:
+    params, bounds = dict(params or {}), by_name(bounds, "bounds", "(low, high)")
+    constraints, cases = _checked_constraints(constraints), _checked_scenarios(scenarios, bounds)
+    evaluations = COUNT.clean(evaluations, "evaluations")
+    if not bounds or not cases:
         raise ModelError("tune needs at least one parameter in bounds=, and one scenario")
-    params, constraints = dict(params or {}), constraints or {}
     metrics = [objective, *(metric for metric, _ in constraints.values())]
     limits = np.array([limit for _, limit in constraints.values()], float)
     with modified(bd, params):
         box = Box(bounds, {path: free_value(bd, path) for path in bounds})
+    warned: set[str] = set()
     if method == "auto":
-        job = Job(bd, params, run_settings(bd, T, dt, **settings), record, solver=solver)
+        job = Job(bd, params, run_settings(bd, T, dt, **settings), record, solver=solver, warned=warned)
         method = "gradient" if _is_smooth(job) else "search"
     paths, engine = (list(bounds), "compiled") if method == "gradient" else ([], "auto")
 
     def trial(point: np.ndarray, scenario: Mapping[str, Any]) -> Trial:
         changes = {**params, **scenario, **box.params(point)}
         own = run_settings(bd, T, dt, **settings | {"seed": changes.pop("seed", settings.get("seed"))})
-        return Trial(bd, changes, own, metrics, paths, record, solver, engine)
+        return Trial(bd, changes, own, metrics, paths, record, solver, engine, warned)
 
     def count(done: int) -> None:
         report(done)
@@ -184,12 +190,31 @@ def tune(
         landscape = Landscape(
             box,
             limits,
-            lambda point: list(pool.map(partial(trial, point), scenarios)),
+            lambda point: list(pool.map(partial(trial, point), cases)),
             partial(pool.map, Trial.slopes),
             count,
         )
         landscape.descend(method, evaluations)
     return landscape.best(list(constraints), method)
+
+
+def _checked_constraints(given: Any) -> dict[str, tuple[Metric, float]]:
+    constraints = by_name(given, "constraints", "(metric, limit)")
+    for name, pair in constraints.items():
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or not callable(pair[0]):
+            raise ModelError(f"constraint {name!r}: expected (metric, limit), got {pair!r:.60}")
+        constraints[name] = pair[0], float(LIMIT.clean(pair[1], f"the limit of {name!r}"))
+    return constraints
+
+
+def _checked_scenarios(given: Any, tuned: Iterable[str]) -> list[Mapping[str, Any]]:
+    scenarios = list(given.values() if isinstance(given, Mapping) else given)
+    for scenario in scenarios:
+        if not isinstance(scenario, Mapping):
+            raise ModelError(f"scenarios: expected a list of dicts of modifiers, got {given!r:.60}")
+        for path in scenario.keys() & tuned:
+            raise ModelError(f"{path} is tuned, so a scenario cannot set it")
+    return scenarios
 
 
 def _is_smooth(job: Job) -> bool:

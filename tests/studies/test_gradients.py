@@ -83,6 +83,7 @@ def test_through_the_solver_for_large_teams():
         ({"wrt": "a.clock"}, "no numbers to vary"),
         ({"metric": lambda run: run["a"]}, r"one number, but gave shape \(101,\)"),
         ({"metric": lambda run: run["a"].values[-1]}, "cannot be differentiated"),
+        ({"metric": lambda run: 1j * last(run)}, "a complex one"),
     ],
 )
 def test_refusals(arguments, message):
@@ -124,6 +125,29 @@ def test_tune_says_when_nothing_is_feasible():
             bounds={"a.rate": (1, 2)},
             constraints={"end": (last, 0.01)},
         )
+
+
+@pytest.mark.parametrize("collect", [iter, lambda cases: dict(enumerate(cases))])
+def test_scenarios_may_be_named_or_generated(collect):
+    call = {"objective": last, "bounds": {"a.rate": (1, 2)}, "method": "search"}
+    tuned = covey.tune(diagram(a=Decay()), 1, **call, scenarios=collect([{"a.y0": 1}, {"a.y0": 3}]))
+    assert tuned.objective == pytest.approx(2 / np.e**2, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"scenarios": [{"a.rate": 3}]}, "a.rate is tuned"),
+        ({"scenarios": {"a.y0": 3}}, "a list of dicts"),
+        ({"constraints": {"end": last}}, r"'end': expected \(metric, limit\)"),
+        ({"constraints": [(last, 1)]}, "constraints: expected a dict"),
+        ({"constraints": {"end": (last, np.nan)}}, "the limit of 'end'"),
+        ({"evaluations": 0}, "at least 1"),
+    ],
+)
+def test_bad_tunings_are_refused(arguments, message):
+    with pytest.raises(covey.ModelError, match=message):
+        covey.tune(diagram(a=Decay()), 1, objective=last, bounds={"a.rate": (1, 2)}, **arguments)
 
 
 def test_by_the_gain_of_bdsims_pid():

@@ -1,7 +1,9 @@
+import math
 import os
 
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
@@ -61,6 +63,39 @@ def test_a_diverging_run_is_marked_and_spoils_no_other():
     assert_array_equal(np.isfinite(runs["a"][1]), runs.time < 0.235)
 
 
+def test_a_table_gives_paired_lists():
+    runs = covey.sweep(diagram(a=Decay()), 1, paired=pd.DataFrame({"a.rate": [1, 2], "a.y0": [3, 4]}))
+    assert_allclose(runs["a"][:, -1], [3 / np.e, 4 / np.e**2], rtol=1e-5)
+
+
+def test_a_metric_that_fails_spoils_no_other_run_unless_it_fails_on_the_first():
+    metrics = {"half": lambda run: run.time[run["a"] < 0.5][0], "start": lambda run: run["a"][0]}
+    runs = covey.sweep(diagram(a=Decay()), 1, over={"a.rate": [1, 0.1, 2]}, metrics=metrics)
+    assert_allclose(runs["half"], [0.7, np.nan, 0.35])
+    assert_array_equal(runs["start"], 1)
+    assert ["'half' failed: IndexError" in status for status in runs["status"].values] == [False, True, False]
+    with pytest.raises(IndexError):
+        covey.sweep(diagram(a=Decay()), 1, over={"a.rate": [0.1, 1]}, metrics=metrics)
+
+
+def test_a_metric_is_nan_where_it_gives_nothing():
+    metrics = {"ends": lambda run: run["a"][[0, -1]] if run["a"][-1] < 0.5 else None, "none": lambda _: None}
+    runs = covey.sweep(diagram(a=Decay()), 1, over={"a.rate": [0.1, 1]}, metrics=metrics)
+    assert_allclose(runs["ends"], [[np.nan, np.nan], [1, 1 / np.e]], rtol=1e-5)
+    assert_array_equal(runs["none"], [np.nan, np.nan])
+
+
+def test_on_bdsims_engine_a_sweep_warns_once_and_marks_a_run_that_cannot_start():
+    bd = diagram(a=Decay(rate=0))
+    bd.add("root", bd.FUNCTION(lambda u: math.sqrt(float(np.squeeze(u)))))
+    bd.connect("a", "root")
+    with pytest.warns(covey.SlowEngineWarning) as warned:
+        runs = covey.sweep(bd, 0.1, over={"a.y0": [1, -1, 4]}, signals=["root"])
+    assert len(warned) == 1
+    assert_allclose(runs["root"][:, -1], [1, np.nan, 2])
+    assert runs["status"][1].item().startswith("refused: root")
+
+
 def test_a_slow_run_is_given_up():
     runs = covey.sweep(diagram(a=Decay()), 1e5, 1e4, over={"a.rate": [1]}, max_step=1e-5, timeout=0.01)
     assert runs["status"].item().startswith("timed out")
@@ -114,7 +149,14 @@ def test_a_folder_with_other_files_is_refused_but_not_one_with_a_draft_that_a_ki
         ({"over": {"plant.rate": [1, np.nan]}}, "plant.rate: expected finite"),
         ({"over": {"plant.rate": 1}}, "expected a list"),
         ({"paired": {"plant.rate": [1, 2], "gain.K": [1]}}, "equal length"),
+        ({"paired": [{"plant.rate": 1}]}, "paired: expected a dict of lists"),
+        ({"metrics": np.mean}, "metrics: expected a dict of functions"),
+        ({"metrics": {"spectrum": lambda run: np.fft.rfft(run["plant"])}}, "expected real numbers"),
+        ({"memory": "2 GB"}, "in bytes"),
+        ({"timeout": 0}, "timeout: expected above 0"),
         ({"seeds": 10}, r"range\(10\)"),
+        ({"seeds": range(-1, 5)}, "at least 0"),
+        ({"seeds": range(10**13)}, r"seeds needs [\d,.]+ GiB"),
         ({"seeds": range(10**4), "dt": 1e-7}, r"needs [\d,.]+ GiB.*metrics="),
     ],
 )

@@ -1,0 +1,20 @@
+"""The arguments of a study that are dicts."""
+
+from collections.abc import Callable
+from typing import Any
+
+from covey.errors import ModelError
+
+
+def by_name(given: Any, where: str, of: str) -> dict[str, Any]:
+    """A dict of our own. A DataFrame gives its columns."""
+    if given is not None and not hasattr(given, "keys"):
+        raise ModelError(f"{where}: expected a dict of {of} by name, got {given!r:.60}")
+    return {} if given is None else dict(given)
+
+
+def functions(given: Any, where: str) -> dict[str, Callable[..., Any]]:
+    named = by_name(given, where, "functions")
+    if not all(map(callable, named.values())):
+        raise ModelError(f"{where}: expected a dict of functions by name, got {given!r:.60}")
+    return named
