@@ -17,6 +17,7 @@ from covey.engine.outcome import Failure, Outcome
 from covey.graph import Graph
 
 Recording = dict[str, tuple[Source, Port]]
+RESERVED = "time", "status", "run"  # the last two by sweeps
 LISTED_VALUES = 100_000  # a larger parameter is noted by its shape and digest
 
 
@@ -40,7 +41,7 @@ def choose_signals(netlist: Netlist, record: Iterable[str], signals: Iterable[st
     for name in named:
         source = usual[name][0] if name in usual else netlist.find(name)
         chosen[name.replace("/", ".")] = usual.get(name) or (source, netlist.declaration(source))
-    return {"time.signal" if name == "time" else name: entry for name, entry in chosen.items()}
+    return {f"{name}.signal" if name in RESERVED else name: entry for name, entry in chosen.items()}
 
 
 def _outputs(child: Any) -> Iterable[str]:

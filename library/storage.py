@@ -1,6 +1,7 @@
 """Runs and sweeps on disk: netCDF to load again, and MATLAB and CSV files for other programs."""
 
 import csv
+import functools
 import importlib.metadata
 import json
 import platform
@@ -32,8 +33,12 @@ def as_run(run: Any) -> xr.Dataset:
 
 def _versions(run: xr.Dataset) -> dict[str, str]:
     """Of Python and the packages that decide a run's numbers. A loaded run keeps its own."""
-    installed = {name: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)}
-    return run.encoding.get("versions") or {"python": platform.python_version(), **installed}
+    return run.encoding.get("versions") or {"python": platform.python_version(), **_installed()}
+
+
+@functools.cache
+def _installed() -> dict[str, str]:
+    return {name: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)}
 
 
 def save(run: xr.Dataset, path: PathLike) -> None:

@@ -15,6 +15,6 @@ def by_name(given: Any, where: str, of: str) -> dict[str, Any]:
 
 def functions(given: Any, where: str) -> dict[str, Callable[..., Any]]:
     named = by_name(given, where, "functions")
-    if not all(map(callable, named.values())):
+    if not all(isinstance(name, str) and callable(function) for name, function in named.items()):
         raise ModelError(f"{where}: expected a dict of functions by name, got {given!r:.60}")
     return named

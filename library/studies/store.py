@@ -12,6 +12,7 @@ import xarray as xr
 from covey.errors import ModelError
 from covey.files import is_draft, writing
 from covey.simulation import Job
+from covey.storage import load, save
 from covey.studies.digest import digest
 from covey.studies.study import Study
 
@@ -49,14 +50,13 @@ class Store:
     def read(self, runs: range) -> xr.Dataset | None:
         """A finished chunk. None if it is not there, is damaged, or was cut short by the clock."""
         try:
-            chunk = xr.load_dataset(self._path(runs), engine="h5netcdf")
-        except OSError:
+            chunk = load(self._path(runs))
+        except ModelError:
             return None
         return None if any(status.startswith("timed out") for status in chunk["status"].values) else chunk
 
     def write(self, runs: range, chunk: xr.Dataset) -> None:
-        with writing(self._path(runs)) as draft:
-            chunk.to_netcdf(draft, engine="h5netcdf")
+        save(chunk, self._path(runs))
 
 
 def identify(study: Study) -> str:

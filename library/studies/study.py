@@ -134,8 +134,8 @@ class Study:
     def _measure(self, job: Job, columns: list[np.ndarray], is_first: bool) -> tuple[str, xr.Dataset]:
         """A metric that fails on the first run is taken to be wrong. Later it costs no other run's work."""
         run, status, row = job.dataset(columns).assign_attrs(job.attributes), OK, {}
-        for name in self.metrics.keys() & {"status", *(run.variables if self.keeps_signals else ())}:
-            raise ModelError(f"metrics: the name {name!r} is taken by a signal")
+        for name in self.metrics.keys() & {"status", "run", *(run.variables if self.keeps_signals else ())}:
+            raise ModelError(f"metrics: the name {name!r} is taken")
         for name, metric in self.metrics.items():
             try:
                 value = _as_variable(name, metric(run))
@@ -150,12 +150,19 @@ class Study:
 
 
 def _as_variable(name: str, value: Any) -> xr.DataArray:
+    """A metric's value in a form that a store can hold."""
     given = np.asarray(np.nan if value is None else value)
     if given.dtype.kind not in "biuf":
         raise ModelError(f"metric {name!r}: expected real numbers, got {value!r:.60}")
-    if isinstance(value, xr.DataArray):
-        return value.reset_coords(drop=True).astype(float)
-    return xr.DataArray(given.astype(float), dims=[f"{name}_{axis}" for axis in range(given.ndim)])
+    if not isinstance(value, xr.DataArray):
+        return xr.DataArray(given.astype(float), dims=[f"{name}_{axis}" for axis in range(given.ndim)])
+    labels = {  # bins and stacked dimensions go by their text
+        dim: value[dim].variable if index.dtype.kind in "biuf" else [str(label) for label in index]
+        for dim, index in value.indexes.items()
+        if dim in value.dims
+    }
+    notes = {key: text for key, text in value.attrs.items() if isinstance(text, str)}
+    return xr.DataArray(given.astype(float), labels, value.dims, attrs=notes)
 
 
 def _padded(runs: list[list[np.ndarray]], samples: int) -> list[np.ndarray]:

@@ -63,6 +63,11 @@ def test_a_diverging_run_is_marked_and_spoils_no_other():
     assert_array_equal(np.isfinite(runs["a"][1]), runs.time < 0.235)
 
 
+def test_blocks_may_be_named_like_a_sweeps_own_variables():
+    runs = covey.sweep(diagram(status=Decay(y0=2), run=Decay(y0=3), seed=Decay(y0=4)), 1, seeds=[0])
+    assert [runs[f"{name}.signal"][0, 0] for name in ("status", "run", "seed")] == [2, 3, 4]
+
+
 def test_a_table_gives_paired_lists():
     runs = covey.sweep(diagram(a=Decay()), 1, paired=pd.DataFrame({"a.rate": [1, 2], "a.y0": [3, 4]}))
     assert_allclose(runs["a"][:, -1], [3 / np.e, 4 / np.e**2], rtol=1e-5)
@@ -111,6 +116,19 @@ def test_a_killed_study_carries_on_from_its_store(tmp_path):
     assert [path.stat().st_mtime_ns for path in files[2:]] == kept
 
 
+def test_a_store_holds_any_metric_that_a_sweep_can(tmp_path):
+    metrics = {
+        "m/s": lambda run: run["a"].values[:2],
+        "bins": lambda run: run["a"].groupby_bins("time", [-1, 0.5, 1]).max(),
+        "noted": lambda run: run["a"][0].assign_attrs(units="seconds", scale_factor=2.0, source=None),
+    }
+    for _ in "written", "read":
+        runs = covey.sweep(diagram(a=Decay()), 1, 1, over={"a.y0": [1, 3]}, metrics=metrics, store=tmp_path)
+        assert_allclose(runs["m/s"], [[1, 1 / np.e], [3, 3 / np.e]], rtol=1e-5)
+        assert_array_equal(runs["bins"].sel(time_bins="(-1.0, 0.5]"), [1, 3])
+        assert_array_equal(runs["noted"], [1, 3])
+
+
 @pytest.mark.parametrize(
     "change",
     [
@@ -152,6 +170,7 @@ def test_a_folder_with_other_files_is_refused_but_not_one_with_a_draft_that_a_ki
         ({"paired": [{"plant.rate": 1}]}, "paired: expected a dict of lists"),
         ({"metrics": np.mean}, "metrics: expected a dict of functions"),
         ({"metrics": {"spectrum": lambda run: np.fft.rfft(run["plant"])}}, "expected real numbers"),
+        ({"metrics": {"run": lambda run: 1}}, "'run' is taken"),
         ({"memory": "2 GB"}, "in bytes"),
         ({"timeout": 0}, "timeout: expected above 0"),
         ({"seeds": 10}, r"range\(10\)"),
