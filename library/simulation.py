@@ -109,7 +109,8 @@ class Job:
                 if engine == "compiled":
                     raise
                 message = f"{error}. The diagram runs on bdsim's slower engine."
-                if message not in (warned := set() if warned is None else warned):
+                warned = set() if warned is None else warned
+                if message not in warned:
                     warned.add(message)
                     warnings.warn(message, SlowEngineWarning, stacklevel=3)
                 self.solver = None
@@ -134,9 +135,12 @@ class Job:
     @cached_property
     def attributes(self) -> dict[str, Any]:
         """How the run was made."""
+        return self.attributes_without(())
+
+    def attributes_without(self, swept: Iterable[str]) -> dict[str, Any]:
         numbers = {name: getattr(self.settings, name).item() for name in ("dt", "rtol", "atol", "max_step")}
         how = {"engine": "compiled" if self.runner else "bdsim", "solver": self.solver or ""}
-        return how | numbers | {"parameters": parameters_json(self.netlist)}
+        return how | numbers | {"parameters": parameters_json(self.netlist, swept)}
 
 
 def run_settings(

@@ -51,7 +51,7 @@ class Stack:
                     "Leave it out, or sweep those runs apart"
                 )
             shared = self.attrs.get(name, variable.attrs).items()
-            self.attrs[name] = {k: v for k, v in shared if np.array_equal(v, variable.attrs.get(k, ()))}
+            self.attrs[name] = {key: text for key, text in shared if variable.attrs.get(key) == text}
         if any(self.layout.setdefault(name, form) != form for name, form in _layout(part).items()):
             self.misfits.append((runs, part.copy(deep=True)))  # it may lie in the `room` of the others
             return

@@ -17,10 +17,8 @@ from covey.engine.lanes import LANES
 from covey.engine.model import ATOL, RTOL
 from covey.engine.outcome import require_memory
 from covey.errors import ModelError
-from covey.graph import Graph
 from covey.modifiers import modified
 from covey.parameters import option, parameter
-from covey.results import parameters_json
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name, functions
 from covey.studies.plan import STATUS_BYTES, Plan
@@ -110,9 +108,8 @@ def sweep(
         finally:
             study.cancelled = True
             pool.shutdown(wait=False)
-    attributes = first.attributes | ({} if plan.seeded else {"seed": int(settings.seed)})
-    if swept := plan.changes(0):  # the first run's values do not hold for the others
-        attributes["parameters"] = parameters_json(first.netlist, swept)
+    shared = first.attributes_without(plan.changes(0))  # its swept values do not hold for the other runs
+    attributes = shared | ({} if plan.seeded else {"seed": int(settings.seed)})
     return _on_grid(result.dataset(), study).assign_attrs(attributes)
 
 
@@ -125,8 +122,8 @@ def _checked_teams(study: Study) -> dict[int, int]:
     teams: dict[int, int] = {}
     for run in study.plan.along_each_axis():
         with modified(study.bd, study.modifiers(run)):
-            graphs = [v for v in getattr(study.bd, "settings", {}).values() if isinstance(v, Graph)]
-            teams.setdefault(sum(graph.size for graph in graphs), run)
+            graph = getattr(study.bd, "graph", None)
+            teams.setdefault(graph.size if graph else 0, run)
     return teams
 
 
