@@ -66,10 +66,9 @@ def folder() -> Path:
 def _installation() -> bytes:
     """A digest of all that a program depends on besides its diagram: our source, JAX and the processor."""
     digest = hashlib.sha256()
-    for package in ("", ".analysis", ".engine", ".studies", ".blocks", ".diagrams"):
-        spec: Any = util.find_spec(f"covey{package}")
-        for source in sorted(Path(spec.origin).parent.glob("*.py")):
-            digest.update(source.read_bytes())
+    spec: Any = util.find_spec("covey")
+    for source in sorted(Path(spec.origin).parent.rglob("*.py")):
+        digest.update(source.read_bytes())
     device = jax.devices()[0]
     facts = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]
     facts += [
