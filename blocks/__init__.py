@@ -2,8 +2,6 @@
 
 from typing import NoReturn
 
-from covey.blocks.actuation import Saturation, ZeroOrderHold
-from covey.blocks.actuator_dynamics import Actuator, Shortfall
 from covey.blocks.arithmetic import (
     DeadZone,
     TeamConstant,
@@ -13,22 +11,26 @@ from covey.blocks.arithmetic import (
     TeamSign,
     TeamSum,
 )
-from covey.blocks.baselines import CooperativeAdaptive, RbfAdaptive
+from covey.blocks.control_actuation import Saturation, ZeroOrderHold
+from covey.blocks.control_actuators import Actuator, Shortfall
+from covey.blocks.control_baselines import CooperativeAdaptive, RbfAdaptive
+from covey.blocks.control_gains import ConsensusGain, GainFeedback
+from covey.blocks.control_linear import ConsensusPD, ConsensusPID
+from covey.blocks.control_neural_network import ThreeLayerNetwork
+from covey.blocks.control_rise import AdaptiveGain, FilteredError
 from covey.blocks.control_systems import SystemController, SystemPlant, TeamSystem
-from covey.blocks.controllers import ConsensusPD, ConsensusPID
 from covey.blocks.coupling import FixedMode, FixedOffsets, FormationError, GraphCoupling, Split
-from covey.blocks.deadline import DeadlinePlan, MatchingGains
 from covey.blocks.delays import Arrival, History, Interpolation
 from covey.blocks.disturbances import SinusoidalDisturbance
-from covey.blocks.examples import LogTargets, RecentExamples
-from covey.blocks.expected_cost import ExpectedCost
-from covey.blocks.forecast import Forecast
-from covey.blocks.gain_search import RandomSearch, Selection, Shortlist, StopCriterion, StoredGain
-from covey.blocks.gains import ConsensusGain, GainFeedback
-from covey.blocks.grid_search import GridSearch, GridStep
 from covey.blocks.leaders import ConstantLeader, VanDerPolLeader
-from covey.blocks.linear_agents import LinearAgents, LinearLeader
-from covey.blocks.nested_plants import MixedTeam, PlantLeader
+from covey.blocks.mpc_deadline import DeadlinePlan, MatchingGains
+from covey.blocks.mpc_expected_cost import ExpectedCost
+from covey.blocks.mpc_forecast import Forecast
+from covey.blocks.mpc_grid_search import GridSearch, GridStep
+from covey.blocks.mpc_predictors import PredictorBlock, RolloutCost
+from covey.blocks.mpc_random_search import RandomSearch, Selection, Shortlist, StopCriterion, StoredGain
+from covey.blocks.mpc_surrogates import CascadeNet, ElmanNet, FeedforwardNet, FitNet, SurrogateBlock
+from covey.blocks.mpc_training_data import LogTargets, RecentExamples
 from covey.blocks.network import (
     Broadcast,
     EventTrigger,
@@ -38,16 +40,14 @@ from covey.blocks.network import (
     PacketLoss,
     Quantiser,
 )
-from covey.blocks.plants import AffinePlant, DoubleIntegrator, SingleIntegrator, TwoLinkArm
-from covey.blocks.predictors import PredictorBlock, RolloutCost
-from covey.blocks.rise import AdaptiveGain, FilteredError
+from covey.blocks.plants_basic import AffinePlant, DoubleIntegrator, SingleIntegrator, TwoLinkArm
+from covey.blocks.plants_linear import LinearAgents, LinearLeader
+from covey.blocks.plants_nested import MixedTeam, PlantLeader
+from covey.blocks.plants_vehicles import Quadrotor, ThirdOrderVehicle, Unicycle
 from covey.blocks.schedules import ModeSchedule
-from covey.blocks.surrogates import CascadeNet, ElmanNet, FeedforwardNet, FitNet, SurrogateBlock
 from covey.blocks.switching import MarkovChain, ModeSequence
-from covey.blocks.three_layer import ThreeLayerNetwork
 from covey.blocks.trajectories import FunctionLeader, MovingOffsets
-from covey.blocks.vehicles import Quadrotor, ThirdOrderVehicle, Unicycle
-from covey.errors import unknown
+from covey.core.errors import unknown
 
 __all__ = [
     "Actuator",

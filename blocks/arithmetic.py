@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 import jax.numpy as jnp
 
-from covey.block import ContinuousBlock, FunctionBlock, SourceBlock
-from covey.component import Array, Port
-from covey.engine.layer import sign
-from covey.errors import ModelError
+from covey.core.component import Array, Port
+from covey.core.errors import ModelError
+from covey.core.layer import sign
+from covey.core.parameters import option, parameter
 from covey.layout import per_entry, per_row
-from covey.parameters import option, parameter
+from covey.modeling.block import ContinuousBlock, FunctionBlock, SourceBlock
 
 
 def _signs(value: object, where: str) -> str:

@@ -8,13 +8,13 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import linalg
 
-from covey.block import ContinuousBlock
-from covey.blocks.controllers import CONTROL, COUPLED
-from covey.component import Array, Every
-from covey.errors import ModelError
+from covey.blocks.control_linear import CONTROL, COUPLED
+from covey.core.component import Array, Every
+from covey.core.errors import ModelError
+from covey.core.parameters import option, parameter
 from covey.layout import per_row
-from covey.parameters import option, parameter
-from covey.plant import AgentsBlock, plant_order
+from covey.modeling.block import ContinuousBlock
+from covey.modeling.plant import AgentsBlock, plant_order
 
 
 def _matrices(system: Any, where: str) -> list[np.ndarray]:

@@ -4,13 +4,13 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from covey.block import FunctionBlock, SourceBlock
 from covey.blocks.modes import MODE, MODE_INPUT, listed, require_agreement, require_agreement_in
-from covey.component import Array, Component, Port
-from covey.graph import as_graph
+from covey.core.component import Array, Component, Port
+from covey.core.parameters import option, outer, parameter
+from covey.graph.graph import as_graph
 from covey.layout import per_row
-from covey.parameters import option, outer, parameter
-from covey.plant import plant_order
+from covey.modeling.block import FunctionBlock, SourceBlock
+from covey.modeling.plant import plant_order
 
 
 def position_and_velocity(block: Component, x: Array, name: str = "coupled") -> tuple[Array, Array]:

@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.block import FunctionBlock, SampledBlock
-from covey.component import Array
-from covey.parameters import option, outer, parameter
+from covey.core.component import Array
+from covey.core.parameters import option, outer, parameter
+from covey.modeling.block import FunctionBlock, SampledBlock
 
 AHEAD = 2  # the samples of a window that come after its centre
 MOST_VALUES = 100_000_000

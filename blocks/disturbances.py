@@ -2,11 +2,11 @@
 
 import jax.numpy as jnp
 
-from covey.block import SourceBlock
-from covey.component import Array
+from covey.core.component import Array
+from covey.core.parameters import parameter
 from covey.layout import per_row
-from covey.parameters import parameter
-from covey.plant import loop_axes
+from covey.modeling.block import SourceBlock
+from covey.modeling.plant import loop_axes
 
 
 class SinusoidalDisturbance(SourceBlock):

@@ -2,10 +2,10 @@
 
 import jax.numpy as jnp
 
-from covey.block import ContinuousBlock, SourceBlock
-from covey.component import Array, Port
-from covey.parameters import parameter
-from covey.plant import loop_axes, plant_order
+from covey.core.component import Array, Port
+from covey.core.parameters import parameter
+from covey.modeling.block import ContinuousBlock, SourceBlock
+from covey.modeling.plant import loop_axes, plant_order
 
 
 class ConstantLeader(SourceBlock):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.component import Component, Port
-from covey.graph import Graph, SwitchingGraph
+from covey.core.component import Component, Port
+from covey.graph.graph import Graph, SwitchingGraph
 
 MODE = Port("which graph is in force, from 0", dtype=int)
 MODE_INPUT = Port(MODE.description, default=0.0)

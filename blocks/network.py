@@ -9,13 +9,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.block import FunctionBlock, SampledBlock
 from covey.blocks.coupling import CouplingBlock
 from covey.blocks.modes import MODE_INPUT
-from covey.component import Array, Port
-from covey.graph import Graph
+from covey.core.component import Array, Port
+from covey.core.parameters import option, parameter
+from covey.graph.graph import Graph
 from covey.layout import per_entry
-from covey.parameters import option, parameter
+from covey.modeling.block import FunctionBlock, SampledBlock
 
 
 def on_links(value: Array, graph: Any) -> Array:

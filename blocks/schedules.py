@@ -3,10 +3,10 @@
 import jax.numpy as jnp
 import numpy as np
 
-from covey.block import SourceBlock
 from covey.blocks.modes import MODE, mode_count, require_agreement_in, require_modes
-from covey.component import Array
-from covey.parameters import parameter
+from covey.core.component import Array
+from covey.core.parameters import parameter
+from covey.modeling.block import SourceBlock
 
 
 class ModeSchedule(SourceBlock):

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.block import SampledBlock
 from covey.blocks.modes import MODE, mode_count, require_agreement_in, require_modes
-from covey.component import Array
-from covey.errors import ModelError
-from covey.parameters import outer, parameter, square
+from covey.core.component import Array
+from covey.core.errors import ModelError
+from covey.core.parameters import outer, parameter, square
+from covey.modeling.block import SampledBlock
 
 ROW_SUM = 1e-6  # wide enough for probabilities that were typed as float32
 

@@ -5,10 +5,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from covey.block import SourceBlock
-from covey.component import Array, Port
-from covey.parameters import option
-from covey.plant import as_function, plant_order
+from covey.core.component import Array, Port
+from covey.core.parameters import option
+from covey.modeling.block import SourceBlock
+from covey.modeling.plant import as_function, plant_order
 
 
 class TrajectoryBlock(SourceBlock):

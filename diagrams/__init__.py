@@ -2,6 +2,7 @@
 
 from typing import NoReturn
 
+from covey.core.errors import unknown
 from covey.diagrams.consensus_loop import switching_consensus
 from covey.diagrams.deadline_mpc import DeadlineMpc
 from covey.diagrams.delay import Delay, Delaying
@@ -10,7 +11,6 @@ from covey.diagrams.network import Network
 from covey.diagrams.neural_mpc import NeuralMpc
 from covey.diagrams.neural_rise import NeuralRise
 from covey.diagrams.robust import Rise, SlidingMode
-from covey.errors import unknown
 
 __all__ = [
     "DeadlineMpc",

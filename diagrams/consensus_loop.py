@@ -7,13 +7,13 @@ import numpy as np
 
 from covey import blocks
 from covey.blocks.switching import as_transition
-from covey.component import Array, Every
-from covey.diagram import Diagram
+from covey.core.component import Array, Every
+from covey.core.errors import ModelError
 from covey.diagrams.formation_defaults import PAPER
 from covey.diagrams.neural_mpc import NeuralMpc
-from covey.errors import ModelError
-from covey.graph import Graph, as_graph
+from covey.graph.graph import Graph, as_graph
 from covey.layout import shared
+from covey.modeling.diagram import Diagram
 
 GRAPHS = (
     Graph([[0, 0, 0, 0], [1, 0, 0, 0], [0, 1, 0, 0], [1, 0, 0, 0]], pinning=[1, 0, 0, 0]),

@@ -1,10 +1,10 @@
 """Consensus by a deadline."""
 
 from covey import blocks
-from covey.component import Array, Every, Port
-from covey.diagram import Diagram
-from covey.parameters import option, parameter
-from covey.subsystem import Subsystem
+from covey.core.component import Array, Every, Port
+from covey.core.parameters import option, parameter
+from covey.modeling.diagram import Diagram
+from covey.modeling.subsystem import Subsystem
 
 
 class DeadlineMpc(Subsystem):

@@ -7,11 +7,11 @@ import numpy as np
 
 from covey import blocks
 from covey.blocks.delays import WINDOW
-from covey.component import Array, seconds
-from covey.diagram import Diagram
-from covey.errors import ModelError
-from covey.parameters import Expression, option, parameter
-from covey.subsystem import Subsystem
+from covey.core.component import Array, seconds
+from covey.core.errors import ModelError
+from covey.core.parameters import Expression, option, parameter
+from covey.modeling.diagram import Diagram
+from covey.modeling.subsystem import Subsystem
 
 SAMPLES = 16  # at least, within the shortest delay
 COARSEST = 0.01

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from covey import blocks, shapes
-from covey.component import Every
-from covey.diagram import Diagram
+from covey.core.component import Every
 from covey.layout import shared
+from covey.modeling.diagram import Diagram
 
 PAPER: Any = "the paper's"
 STARTS = np.array([(2.1, 0), (0, 2.5), (-1.1, 2), (-1.8, 0.7), (-1, -1.7)])

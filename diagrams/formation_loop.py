@@ -3,14 +3,14 @@
 from typing import Any
 
 from covey import blocks
-from covey.component import Component
-from covey.diagram import Diagram
+from covey.core.component import Component
+from covey.core.parameters import parameter
 from covey.diagrams.formation_defaults import PAPER, Defaults, Formation, axes_of
 from covey.diagrams.neural_rise import NeuralRise
-from covey.graph import Graph, as_graph
-from covey.parameters import parameter
-from covey.plant import AgentsBlock
-from covey.wiring import ports
+from covey.graph.graph import Graph, as_graph
+from covey.hierarchy.wiring import ports
+from covey.modeling.diagram import Diagram
+from covey.modeling.plant import AgentsBlock
 
 ADJACENCY = [[0, 0, 0, 0, 1], [1, 0, 0, 0, 0], [1, 1, 0, 0, 0], [0, 0, 1, 0, 1], [0, 0, 1, 0, 0]]
 PINNING = [1, 0, 0, 0, 0]

@@ -7,11 +7,11 @@ from scipy import sparse
 from covey import blocks
 from covey.blocks.modes import MODE_INPUT
 from covey.blocks.network import on_links
-from covey.component import Array, Port, seconds
-from covey.diagram import Diagram
+from covey.core.component import Array, Port, seconds
+from covey.core.errors import ModelError
+from covey.core.parameters import expression, option, outer, parameter
 from covey.diagrams.delay import Delaying
-from covey.errors import ModelError
-from covey.parameters import expression, option, outer, parameter
+from covey.modeling.diagram import Diagram
 
 INTERVAL = 0.01
 

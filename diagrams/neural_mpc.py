@@ -6,13 +6,13 @@ from typing import Any
 import bdsim
 
 from covey import blocks
-from covey.blocks.surrogates import NETWORKS
-from covey.component import Array, Every, Port
-from covey.diagram import Diagram
-from covey.errors import ModelError, unknown
-from covey.parameters import option, parameter
-from covey.subsystem import Subsystem
-from covey.wiring import Same
+from covey.blocks.mpc_surrogates import NETWORKS
+from covey.core.component import Array, Every, Port
+from covey.core.errors import ModelError, unknown
+from covey.core.parameters import option, parameter
+from covey.hierarchy.wiring import Same
+from covey.modeling.diagram import Diagram
+from covey.modeling.subsystem import Subsystem
 
 SETTINGS = ("horizon", "r", "f", "umax", "Kmax", "every", "epochs", "warm", "weighting")
 PRESETS = {

@@ -3,14 +3,14 @@
 from typing import Any
 
 from covey import blocks
-from covey.blocks.controllers import CONTROL, COUPLED, SHORTFALL
-from covey.blocks.three_layer import as_weights
-from covey.component import Array
-from covey.diagram import Diagram
+from covey.blocks.control_linear import CONTROL, COUPLED, SHORTFALL
+from covey.blocks.control_neural_network import as_weights
+from covey.core.component import Array
+from covey.core.parameters import option, parameter
 from covey.diagrams.robust import wire_rise
 from covey.layout import require_alike
-from covey.parameters import option, parameter
-from covey.subsystem import Subsystem
+from covey.modeling.diagram import Diagram
+from covey.modeling.subsystem import Subsystem
 
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": {},

@@ -1,11 +1,11 @@
 """Controllers that reject disturbances by the sign of the filtered error."""
 
 from covey import blocks
-from covey.blocks.controllers import CONTROL, COUPLED, SHORTFALL
-from covey.component import Array
-from covey.diagram import Diagram
-from covey.parameters import parameter
-from covey.subsystem import Subsystem
+from covey.blocks.control_linear import CONTROL, COUPLED, SHORTFALL
+from covey.core.component import Array
+from covey.core.parameters import parameter
+from covey.modeling.diagram import Diagram
+from covey.modeling.subsystem import Subsystem
 
 
 class SlidingMode(Subsystem):

@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 # Names load on first use, so that `covey --help` waits for neither JAX nor bdsim.
 _HOMES = {
-    "block": ("ContinuousBlock", "FunctionBlock", "SampledBlock", "SourceBlock"),
-    "comparison": ("compare",),
-    "component": ("Every", "Port"),
-    "diagram": ("Diagram",),
-    "errors": ("ModelError", "SimulationError", "SlowEngineWarning"),
-    "graph": ("Graph",),
-    "parameters": ("expression", "option", "outer", "parameter"),
-    "plant": ("AgentsBlock", "PlantBlock"),
-    "rank_one": ("RankOne",),
+    "modeling.block": ("ContinuousBlock", "FunctionBlock", "SampledBlock", "SourceBlock"),
+    "studies.comparison": ("compare",),
+    "core.component": ("Every", "Port"),
+    "modeling.diagram": ("Diagram",),
+    "core.errors": ("ModelError", "SimulationError", "SlowEngineWarning"),
+    "graph.graph": ("Graph",),
+    "core.parameters": ("expression", "option", "outer", "parameter"),
+    "modeling.plant": ("AgentsBlock", "PlantBlock"),
+    "core.rank_one": ("RankOne",),
     "simulation": ("simulate",),
-    "storage": ("export", "load", "save"),
+    "results.storage": ("export", "load", "save"),
     "studies": ("gradient", "sweep", "tune"),
-    "subsystem": ("Subsystem",),
-    "tables": ("Table",),
-    "wiring": ("Same",),
+    "modeling.subsystem": ("Subsystem",),
+    "results.tables": ("Table",),
+    "hierarchy.wiring": ("Same",),
 }
 _MODULES = ("analysis", "blocks", "diagrams", "drawing", "metrics", "plots", "shapes")
 __all__ = sorted([*_MODULES, *(name for names in _HOMES.values() for name in names)])
@@ -32,21 +32,21 @@ else:
     os.environ["JAX_ENABLE_X64"] = "1"
 
 if TYPE_CHECKING:
-    from covey.block import ContinuousBlock, FunctionBlock, SampledBlock, SourceBlock
-    from covey.comparison import compare
-    from covey.component import Every, Port
-    from covey.diagram import Diagram
-    from covey.errors import ModelError, SimulationError, SlowEngineWarning
-    from covey.graph import Graph
-    from covey.parameters import expression, option, outer, parameter
-    from covey.plant import AgentsBlock, PlantBlock
-    from covey.rank_one import RankOne
+    from covey.core.component import Every, Port
+    from covey.core.errors import ModelError, SimulationError, SlowEngineWarning
+    from covey.core.parameters import expression, option, outer, parameter
+    from covey.core.rank_one import RankOne
+    from covey.graph.graph import Graph
+    from covey.hierarchy.wiring import Same
+    from covey.modeling.block import ContinuousBlock, FunctionBlock, SampledBlock, SourceBlock
+    from covey.modeling.diagram import Diagram
+    from covey.modeling.plant import AgentsBlock, PlantBlock
+    from covey.modeling.subsystem import Subsystem
+    from covey.results.storage import export, load, save
+    from covey.results.tables import Table
     from covey.simulation import simulate
-    from covey.storage import export, load, save
     from covey.studies import gradient, sweep, tune
-    from covey.subsystem import Subsystem
-    from covey.tables import Table
-    from covey.wiring import Same
+    from covey.studies.comparison import compare
 
 
 def __getattr__(name: str) -> Any:

@@ -3,8 +3,8 @@
 import jax.numpy as jnp
 import numpy as np
 
-from covey.component import Array, Component
-from covey.errors import ModelError
+from covey.core.component import Array, Component
+from covey.core.errors import ModelError
 
 
 def per_entry(block: Component, name: str, signal: Array) -> Array:

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from covey.errors import ModelError, unknown
+from covey.core.errors import ModelError, unknown
 
 
 def aci(run: xr.Dataset) -> xr.DataArray:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.edge_lists import indices
-from covey.parameters import option, parameter
+from covey.core.parameters import option, parameter
+from covey.graph.edge_lists import indices
 
 
 def polygon(agents: int, radius: float = 1.0, axes: int = 2) -> np.ndarray:

@@ -14,19 +14,19 @@ import bdsim
 import numpy as np
 import xarray as xr
 
-from covey.component import seconds
-from covey.engine import compiled, interpreted
-from covey.engine.binding import validate
-from covey.engine.driver import Settings
-from covey.engine.host import require_float64
-from covey.engine.model import ATOL, RTOL
-from covey.engine.netlist import Netlist
+from covey.bdsim_engine import interpreted
+from covey.bdsim_engine.host import require_float64
+from covey.core.component import seconds
+from covey.core.errors import ModelError, NotCompilable, SimulationError, SlowEngineWarning, unknown
+from covey.engine import compiled
 from covey.engine.outcome import Outcome
 from covey.engine.program import Program
-from covey.engine.solvers import solver_name
-from covey.errors import ModelError, NotCompilable, SimulationError, SlowEngineWarning, unknown
-from covey.modifiers import modified
-from covey.results import choose_signals, dataset, first_failure, parameters_json
+from covey.engine.settings import ATOL, RTOL, Settings
+from covey.model.binding import validate
+from covey.model.netlist import Netlist
+from covey.modeling.modifiers import modified
+from covey.results.dataset import choose_signals, dataset, first_failure, parameters_json
+from covey.solvers.choice import solver_name
 
 ENGINES = ("auto", "compiled", "bdsim")
 

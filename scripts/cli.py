@@ -11,8 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from covey.errors import ModelError, SimulationError
-from covey.files import results_folder
+from covey.core.errors import ModelError, SimulationError
+from covey.results.files import results_folder
 
 GAINS = {
     "k1": "gain of the filtered error",

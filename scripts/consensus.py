@@ -7,9 +7,9 @@ import xarray as xr
 
 import covey
 from covey import analysis, blocks, diagrams, metrics, plots
-from covey.background import compiling, in_background
-from covey.blocks.surrogates import NETWORKS
-from covey.tables import Table
+from covey.blocks.mpc_surrogates import NETWORKS
+from covey.results.tables import Table
+from covey.studies.background import compiling, in_background
 
 FIGURES = {"fitnet": "fig08", "feedforward": "fig09", "elman": "fig10", "cascade": "fig11"}
 GAO_GAINS = [(0.8955, 1.719), (1.7479, 3.2955)]

@@ -9,8 +9,8 @@ import xarray as xr
 
 import covey
 from covey import analysis, blocks, diagrams, drawing, metrics, plots
-from covey.background import compiling, in_background
-from covey.comparison import Comparison, Metric
+from covey.studies.background import compiling, in_background
+from covey.studies.comparison import Comparison, Metric
 
 TRANSIENT = 2.0  # seconds, by when the paper's team is in formation
 

@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from covey import blocks, diagrams
-from covey.block import Part
-from covey.component import Port
-from covey.errors import unknown
-from covey.parameters import REQUIRED, Outer, Parameter
-from covey.tables import markdown_text
+from covey.core.component import Port
+from covey.core.errors import unknown
+from covey.core.parameters import REQUIRED, Outer, Parameter
+from covey.modeling.block import Part
+from covey.results.tables import markdown_text
 
 PREFACE = """# Blocks
 

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 import numpy as np
 import xarray as xr
 
-from covey.graph import as_graph
+from covey.graph.graph import as_graph
 
 NAMES = ["$a_1$ 5%", '<b> & "c"', "=1+1", "_it's", "Жζ", "a/b|c\\d"]
 

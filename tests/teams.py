@@ -6,9 +6,9 @@ import pytest
 
 import covey
 from covey import blocks, diagrams
-from covey.engine.binding import as_arrays, validate
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist
+from covey.model.binding import as_arrays, validate
+from covey.model.model import Model
+from covey.model.netlist import Netlist
 
 
 def chain(agents):

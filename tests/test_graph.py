@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 from covey import Graph, ModelError, shapes
-from covey.labels import aligned
+from covey.core.labels import aligned
 
 A = np.array([[0, 0, 2], [1, 0, 0], [0, 0.5, 0]])
 B = [1, 0, 0]

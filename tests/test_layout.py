@@ -11,8 +11,8 @@ from teams import at_start, chain, driven, loop, refused
 
 import covey
 from covey import blocks, diagrams, shapes
-from covey.block import Block
-from covey.modifiers import modified
+from covey.modeling.block import Block
+from covey.modeling.modifiers import modified
 
 U = np.array([[1.0, -2], [3, 4]])
 NAMED = pd.Series([20, 10], [2, 1])

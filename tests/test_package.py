@@ -68,9 +68,7 @@ def run(*command, **options):
 @pytest.mark.parametrize("origin", ["wheel", "git URL"])
 def test_covey_formation_runs_when_installed_outside_the_checkout(origin, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
-    shutil.copytree(
-        ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__", "results")
-    )
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
     pip, offline = (sys.executable, "-m", "pip"), ("--no-deps", "--no-build-isolation", "--no-index")
     if origin == "wheel":
         run(*pip, "wheel", *offline, "-w", tmp_path, source)

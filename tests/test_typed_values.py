@@ -9,7 +9,7 @@ import xarray as xr
 
 import covey
 from covey import blocks, diagrams
-from covey.engine.netlist import Netlist
+from covey.model.netlist import Netlist
 
 LABELS = [*"cab"]
 ADJACENCY = pd.DataFrame([[0, 0, 0], [1, 0, 0], [0, 2, 0]], LABELS, LABELS)

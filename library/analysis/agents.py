@@ -11,7 +11,7 @@ from covey.analysis.linear import Linear
 from covey.analysis.refusals import Undecided
 from covey.analysis.sampling import Matrices, realise
 from covey.analysis.splitting import blocks, by_agent, distinct
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 
 def _apart(linear: Linear, wire: str) -> tuple[np.ndarray, np.ndarray]:

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.instant import Entry
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.refusals import LARGEST_DENSE, Undecided
 from covey.analysis.splitting import Stack, blocks, by_agent, probe, split
-from covey.graph import Graph
+from covey.analysis.vector_field import Entry
+from covey.graph.graph import Graph
 
 
 class Pieces(NamedTuple):

@@ -14,10 +14,10 @@ from covey.analysis.loop import Loop
 from covey.analysis.refusals import Undecided
 from covey.analysis.report import Report
 from covey.analysis.rise import GAINS, RiseConditions, rise_conditions
-from covey.component import seconds
-from covey.engine.netlist import Netlist
-from covey.errors import ModelError, NotCompilable, SimulationError
-from covey.modifiers import modified
+from covey.core.component import seconds
+from covey.core.errors import ModelError, NotCompilable, SimulationError
+from covey.model.netlist import Netlist
+from covey.modeling.modifiers import modified
 
 VERDICTS = {"fails": "unstable", "unknown": "unknown", "marginal": "marginal", "holds": "stable"}
 DISAGREEMENTS = {

@@ -10,7 +10,7 @@ from covey.analysis.checking import Check, check
 from covey.analysis.gains import Infeasible, at_least_zero, team_to_design
 from covey.analysis.report import Report, bound
 from covey.analysis.rise import GAINS, K1_MIN, rise_conditions
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 CLEAR = 1.01  # how far a gain stays above its bound
 AHEAD = 1.5  # the slow poles tend to −k1 and −k2 as k3 grows, so these exceed the decay rate

@@ -8,20 +8,20 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from covey.analysis.agents import Agents
+from covey.analysis.equilibrium import during_run, exact_formation, spare_states, starting_point
 from covey.analysis.gains import best_common_gain
 from covey.analysis.graphs import components
 from covey.analysis.jacobian import Point
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.operating import excess_input, locate, missing_input, require_invariance
-from covey.analysis.points import during_run, exact_formation, spare_states, starting_point
 from covey.analysis.refusals import TooLarge, Undecided, require_size
 from covey.analysis.report import Condition, bound
 from covey.analysis.splitting import deciding_eigenvalues
 from covey.analysis.switching import Chain, GainLoop, radius_condition
 from covey.analysis.verdicts import Poles, deciding_poles, omissions
-from covey.errors import ModelError
-from covey.graph import Graph
+from covey.core.errors import ModelError
+from covey.graph.graph import Graph
 
 EXACT_ALWAYS, EXACT_ONCE = 250, 1200  # the states of a group whose poles are found at each time, or at one
 LARGEST_GROUP, MOST_AGENTS, MOST_MOMENTS = 1500, 5000, 100  # beyond these a check would not be quick

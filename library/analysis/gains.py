@@ -10,18 +10,18 @@ from scipy import linalg, optimize, sparse
 
 from covey.analysis.agents import plant_models
 from covey.analysis.agreement import Pieces, without_common_motion
+from covey.analysis.equilibrium import exact_formation, starting_point
 from covey.analysis.graphs import reach_condition
 from covey.analysis.loop import Loop
 from covey.analysis.moments import mean_square_radius
-from covey.analysis.points import exact_formation, starting_point
 from covey.analysis.refusals import LARGEST_DENSE
 from covey.analysis.report import Report, fact
 from covey.analysis.sampling import Matrices
 from covey.analysis.splitting import deciding_eigenvalues, split
 from covey.analysis.switching import GainLoop, radius_condition
 from covey.analysis.verdicts import Poles
-from covey.errors import ModelError
-from covey.parameters import numbers
+from covey.core.errors import ModelError
+from covey.core.parameters import numbers
 
 MULTIPLES = (1, 2, 0.5, 4, 0.25, 8, 0.125, 16, 1 / 16, 32, 1 / 32)  # of a first choice, in the order tried
 

@@ -12,7 +12,7 @@ from scipy.sparse import csgraph
 from covey.analysis.extremes import Inverse, extreme_eigenvalue
 from covey.analysis.refusals import require_size
 from covey.analysis.report import Condition, Report, bound, demand, fact, listed
-from covey.graph import Graph, as_graph
+from covey.graph.graph import Graph, as_graph
 
 
 def components(pattern: Any) -> list[np.ndarray]:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.instant import SEEDS, TIME, Entry
 from covey.analysis.loop import Loop
 from covey.analysis.refusals import Undecided
 from covey.analysis.splitting import probe
-from covey.graph import Graph
+from covey.analysis.vector_field import SEEDS, TIME, Entry
+from covey.graph.graph import Graph
 
 Values = Mapping[Entry, np.ndarray]
 FEW_COLUMNS = 4 * SEEDS

@@ -8,12 +8,12 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point, jacobian
 from covey.analysis.refusals import LARGEST_DENSE
 from covey.analysis.sampling import Matrices, Role, is_lasting, realise
 from covey.analysis.splitting import Stack, split
-from covey.errors import ModelError
+from covey.analysis.vector_field import Entry
+from covey.core.errors import ModelError
 
 
 def _role(point: Point, entry: Entry) -> Role:

@@ -9,16 +9,16 @@ import control
 import numpy as np
 from scipy import sparse
 
-from covey.analysis.instant import Entry
+from covey.analysis.equilibrium import dotted
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop, as_names
 from covey.analysis.operating import OperatingPoint, described, locate
-from covey.analysis.points import dotted
 from covey.analysis.refusals import require_size
 from covey.analysis.splitting import split
-from covey.errors import ModelError
-from covey.graph import Graph
-from covey.results import choose_signals
+from covey.analysis.vector_field import Entry
+from covey.core.errors import ModelError
+from covey.graph.graph import Graph
+from covey.results.dataset import choose_signals
 
 LARGEST = 12_000  # rows or columns of a model; A alone then takes a gigabyte
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from covey.analysis.instant import Entry, Instant, Plan
-from covey.analysis.transport import Transport
-from covey.engine.netlist import Netlist, Node, Signal
-from covey.errors import ModelError, unknown
-from covey.labels import aligned
-from covey.parameters import numbers, parameter
+from covey.analysis.approximations import Transport
+from covey.analysis.vector_field import Entry, Instant, Plan
+from covey.core.errors import ModelError, unknown
+from covey.core.labels import aligned
+from covey.core.parameters import numbers, parameter
+from covey.model.netlist import Netlist, Node, Signal
 from covey.simulation import run_settings, snapshot
 
 BRIEFLY = 1e-9  # the duration that a diagram is validated for

@@ -12,8 +12,8 @@ from scipy.sparse import linalg as sparse_linalg
 from covey.analysis.graphs import components
 from covey.analysis.refusals import Undecided, require_size
 from covey.analysis.splitting import blocks, distinct
-from covey.errors import ModelError
-from covey.parameters import numbers
+from covey.core.errors import ModelError
+from covey.core.parameters import numbers
 
 EXPLICIT = 300  # rows of the second-moment matrix up to which it is formed
 LARGEST = 1000  # states that all act on each other; the moments take their square

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import linalg as sparse_linalg
 
-from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point, jacobian
+from covey.analysis.vector_field import Entry
 
 ITERATIONS = 50
 SMALL = 150  # up to here a dense solve is the faster

@@ -9,10 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.analysis.instant import Entry
-from covey.analysis.jacobian import Point
-from covey.analysis.loop import BRIEFLY, Loop, as_names
-from covey.analysis.points import (
+from covey.analysis.equilibrium import (
     dotted,
     during_run,
     exact_formation,
@@ -21,11 +18,14 @@ from covey.analysis.points import (
     tolerance,
     trimmed,
 )
+from covey.analysis.jacobian import Point
+from covey.analysis.loop import BRIEFLY, Loop, as_names
 from covey.analysis.refusals import NotTimeInvariant
 from covey.analysis.report import Report, bound, fact
 from covey.analysis.splitting import probe
-from covey.component import EQUATIONS, seconds
-from covey.errors import ModelError, unknown
+from covey.analysis.vector_field import Entry
+from covey.core.component import EQUATIONS, seconds
+from covey.core.errors import ModelError, unknown
 
 LATER = (0.0137, 0.731, 4.177, 61.39)  # seconds, in no simple ratio, at which slopes are compared
 

@@ -14,8 +14,8 @@ from covey.analysis.operating import locate
 from covey.analysis.response import resonances
 from covey.analysis.sampling import Role
 from covey.analysis.verdicts import Poles, deciding_poles, first_loss
-from covey.component import Clock
-from covey.errors import ModelError
+from covey.core.component import Clock
+from covey.core.errors import ModelError
 
 FAR = 1e9  # times the shortest period that is tried
 RESONANCES = 5  # how many are looked at closely

@@ -16,7 +16,7 @@ from covey.analysis.operating import locate
 from covey.analysis.report import Condition, Report, fact
 from covey.analysis.response import frequencies, on_axis, resonances
 from covey.analysis.verdicts import deciding_poles
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 RESOLVED = 1e-7  # a gap that moves less than this, relative to the vehicles, is rounding
 RESONANCES = 20  # how many are looked at closely

@@ -1,6 +1,6 @@
 """The errors of an analysis that cannot answer. `check` reads each as "unknown"."""
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 LARGEST_DENSE = 4000  # all eigenvalues of a larger matrix take minutes
 

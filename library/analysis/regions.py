@@ -16,8 +16,8 @@ from covey.analysis.operating import locate
 from covey.analysis.splitting import deciding_eigenvalues
 from covey.analysis.switching import GainLoop
 from covey.analysis.verdicts import Poles
-from covey.errors import ModelError
-from covey.parameters import numbers
+from covey.core.errors import ModelError
+from covey.core.parameters import numbers
 from covey.plots.canvas import axes_for, finish
 
 KINDS = 8  # how many unlike agents a region is drawn for

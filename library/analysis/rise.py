@@ -12,9 +12,9 @@ from scipy import sparse
 from covey.analysis.extremes import singular_range
 from covey.analysis.graphs import reach_condition, scaling
 from covey.analysis.report import Report, bound, demand
-from covey.errors import ModelError
-from covey.graph import as_graph
-from covey.parameters import numbers
+from covey.core.errors import ModelError
+from covey.core.parameters import numbers
+from covey.graph.graph import as_graph
 
 GAINS = ("k1", "k2", "k3", "k4")
 K1_MIN = 0.5

@@ -19,7 +19,7 @@ from covey.analysis.report import Report, fact
 from covey.analysis.response import FAR, Response, closed
 from covey.analysis.sampling import Matrices
 from covey.analysis.verdicts import Poles, deciding_poles, first_loss, omissions
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 LARGEST = 1000  # rows of a piece whose response is swept
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import linalg, sparse
 
 from covey.analysis.refusals import NotTimeInvariant, require_size
-from covey.component import Clock
+from covey.core.component import Clock
 
 MOST_TICKS = 2000  # in one common period
 

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from covey.analysis.graphs import components, spectrum
 from covey.analysis.refusals import require_size
-from covey.graph import Graph
+from covey.graph.graph import Graph
 
 ALIKE = 1e-12  # agents whose slopes differ by less than this, relative to their size, are identical
 

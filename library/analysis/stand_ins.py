@@ -5,8 +5,8 @@ from __future__ import annotations
 import jax.numpy as jnp
 import numpy as np
 
-from covey.component import Array, Component
-from covey.parameters import option, parameter
+from covey.core.component import Array, Component
+from covey.core.parameters import option, parameter
 
 ORDER = 10
 REACH = 10.0  # up to this |s·delay| the approximant of a delay is right to three digits

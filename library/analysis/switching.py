@@ -11,19 +11,19 @@ from scipy.sparse import csgraph
 
 from covey.analysis.agents import plant_models
 from covey.analysis.agreement import differences_only
+from covey.analysis.equilibrium import exact_formation, starting_point
 from covey.analysis.graphs import components
-from covey.analysis.instant import Entry
 from covey.analysis.jacobian import Point
 from covey.analysis.linear import Linear
 from covey.analysis.loop import Loop
 from covey.analysis.moments import LARGEST, grouped_radius, radius_of
 from covey.analysis.operating import require_choices, require_invariance
-from covey.analysis.points import exact_formation, starting_point
 from covey.analysis.refusals import NotTimeInvariant, Undecided, require_size
 from covey.analysis.report import Condition, Report, fact
 from covey.analysis.splitting import blocks
+from covey.analysis.vector_field import Entry
 from covey.analysis.verdicts import OUTCOMES, omissions
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 MARGINAL = 1e-10
 RESTARTS = 40  # of the search for a radius under losses, where each step is costly

@@ -19,7 +19,7 @@ from covey.analysis.refusals import LARGEST_DENSE, Undecided
 from covey.analysis.report import Condition, Report, fact
 from covey.analysis.sampling import Matrices
 from covey.analysis.stand_ins import REACH
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 ROUNDING = 1e-11  # a growth rate this small, relative to the fastest pole, counts as zero
 SPLIT, SCATTER = 1e-7, 1e-5  # how far rounding moves a pole that is repeated twice, and three times

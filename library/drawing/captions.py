@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from covey.component import Clock, Component, Every
+from covey.core.component import Clock, Component, Every
+from covey.core.parameters import Expression, Outer
 from covey.drawing.symbols import Box, Junction, Symbol, Triangle
-from covey.parameters import Expression, Outer
 
 # By class name, so that a subclass, which may do something else, gets a plain box.
 SUMS, PRODUCTS, GAINS = ("TeamSum", "Sum"), ("TeamProduct", "Prod"), ("TeamGain", "Gain")

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 
 import networkx as nx
 
+from covey.core.errors import ModelError
 from covey.drawing.captions import is_plain_box
 from covey.drawing.ordering import forward
-from covey.errors import ModelError
-from covey.wiring import BOUNDARY, End, Wiring, ports
+from covey.hierarchy.wiring import BOUNDARY, End, Wiring, ports
 
 MOST_BLOCKS = 500
 RECORDERS = ("Split",)  # left out where they feed no block

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from covey.drawing.layout import Layout
 from covey.drawing.pen import FAINT, SMALL, Pen, Point, width_of
 from covey.drawing.symbols import Symbol
-from covey.wiring import Wiring
+from covey.hierarchy.wiring import Wiring
 
 
 class Passage(Symbol):

@@ -7,12 +7,12 @@ from typing import Any
 import bdsim
 from matplotlib.patches import Circle
 
+from covey.core.errors import ModelError, unknown
 from covey.drawing.pen import FAINT, SMALL, Pen, width_of
 from covey.drawing.schematic import traced_start
 from covey.drawing.symbols import FILL, NESTED
-from covey.engine.netlist import Netlist
-from covey.errors import ModelError, unknown
-from covey.files import PathLike
+from covey.model.netlist import Netlist
+from covey.results.files import PathLike
 
 RADIUS, ROW, COLUMN = 8.0, 24.0, 120.0
 SHOWN = 6  # neurons of a layer; a dotted gap stands for the rest

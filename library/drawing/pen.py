@@ -16,8 +16,8 @@ from matplotlib.path import Path
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import Affine2D
 
-from covey.files import PathLike
 from covey.plots.canvas import PLAIN, TEXT_AS_TEXT, save
+from covey.results.files import PathLike
 
 Point: TypeAlias = tuple[float, float]
 INK, FAINT = "#1a1a1a", "#5c6670"

@@ -9,7 +9,8 @@ from typing import Any
 import bdsim
 import jax
 
-from covey.component import Every
+from covey.core.component import Every
+from covey.core.errors import ModelError, unknown
 from covey.drawing.captions import symbol_for, timing
 from covey.drawing.contents import Contents
 from covey.drawing.frames import Frame, Passage
@@ -17,13 +18,12 @@ from covey.drawing.layout import Layout, Net, Pin
 from covey.drawing.pen import Pen
 from covey.drawing.symbols import Symbol, Terminal
 from covey.engine import cache
-from covey.engine.binding import as_arrays
 from covey.engine.identity import shapes_of, structure
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist, Source, join
-from covey.errors import ModelError, unknown
-from covey.files import PathLike
-from covey.wiring import End, Same, Wiring, default, ports
+from covey.hierarchy.wiring import End, Same, Wiring, default, ports
+from covey.model.binding import as_arrays
+from covey.model.model import Model
+from covey.model.netlist import Netlist, Source, join
+from covey.results.files import PathLike
 
 
 def draw(

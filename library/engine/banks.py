@@ -12,11 +12,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.component import Array, Component
-from covey.engine.equations import evaluate, on_wires
+from covey.core.component import Array, Component
 from covey.engine.identity import Describer, shapes_of
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist, Node, Source
+from covey.model.equations import evaluate, on_wires
+from covey.model.model import Model
+from covey.model.netlist import Netlist, Node, Source
 
 FEWEST = 6  # like blocks that repay the gathering of their inputs
 

@@ -9,12 +9,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey.engine.binding import as_arrays
-from covey.engine.driver import DIVERGED, ROUNDING, RUNNING, Progress, Settings
+from covey.engine.driver import DIVERGED, ROUNDING, RUNNING, Progress
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.packing import packed
 from covey.engine.program import Program
-from covey.engine.timing import clock_values
+from covey.engine.settings import Settings
+from covey.model.binding import as_arrays
+from covey.model.timing import clock_values
 
 BURST = 1.0  # seconds per call: the wait for Ctrl-C, against each call's cost in fresh memory
 MOST_PASSES = 25_000  # per call, so that a small model's stall is seen soon after it begins

@@ -9,28 +9,17 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from covey.component import Array, Clock
-from covey.engine.model import Arrays, Memory, Model, when
-from covey.engine.netlist import Source
-from covey.engine.ode import Derived, Layout, Ode, Solver, State
-from covey.engine.solvers import make_solver
-from covey.engine.stepping import TOO_LARGE, Stepper, first_stepper, take_step
-from covey.engine.timing import tick_time, ticks_with_all
+from covey.core.component import Array, Clock
+from covey.engine.settings import Settings
+from covey.model.model import Arrays, Memory, Model, when
+from covey.model.netlist import Source
+from covey.model.timing import tick_time, ticks_with_all
+from covey.solvers.choice import make_solver
+from covey.solvers.ode import Derived, Layout, Ode, Solver, State
+from covey.solvers.stepping import TOO_LARGE, Stepper, first_stepper, take_step
 
 RUNNING, DIVERGED, STALLED = 0, 1, 2
 ROUNDING = 1e-12  # times this close, relative to their size, are one
-
-
-class Settings(NamedTuple):
-    """The numbers of a run that are not parameters of its diagram."""
-
-    seed: Any
-    dt: Any
-    samples: Any
-    end: Any
-    rtol: Any
-    atol: Any
-    max_step: Any
 
 
 class Progress(NamedTuple):
@@ -75,6 +64,7 @@ class Driver:
     def __init__(self, model: Model, settings: Settings, recorded: Sequence[Source], solver: str) -> None:
         self.model, self.settings, self.recorded, self.solver_name = model, settings, recorded, solver
         model.shown = [s for s in recorded if isinstance(s, tuple) and s[1] not in model.blocks[s[0]].outputs]
+        model.rtol, model.atol = settings.rtol, settings.atol  # type: ignore[attr-defined]
         self.clocks = model.netlist.clocks
         self.switches = any(
             node.component.has("next_break") and not node.held for node in model.nodes.values()
@@ -93,6 +83,7 @@ class Driver:
 
     def start(self) -> Carry:
         x, memory = self.initial()
+        memory = memory._replace(layers=self._layers(0.0, x, memory))
         layout = Layout(tuple((path, tuple(state.shape for state in states)) for path, states in x.items()))
         self.ode = Ode(self.model, layout)
         y, zero, count = self.ode.pack(x), jnp.zeros(()), jnp.zeros((), int)
@@ -171,12 +162,12 @@ class Driver:
         again = covered(sample)
         progress, stepper = _select(~again, (after.progress, after.stepper), (before, carry.stepper))
         kept = ~again & ~after.stepper.rejected
-        y, peak, peaks = _select(kept, *((c.y, c.peak, c.memory.peaks) for c in (after, carry)))
+        y, peak, peaks = _select(kept, *((c.y, c.peak, c.memory.layers) for c in (after, carry)))
         return after._replace(
             progress=progress._replace(sample=sample, passes=before.passes + 1),
             y=y,
             peak=peak,
-            memory=carry.memory._replace(peaks=peaks),
+            memory=carry.memory._replace(layers=peaks),
             stepper=stepper,
         ), buffers
 
@@ -204,15 +195,16 @@ class Driver:
             progress=_select(progress.status == RUNNING, following, progress),
             y=step.attempt.y,
             peak=step.peak,
-            memory=memory._replace(peaks=self._layer_peaks(step.t, x, memory)),
+            memory=memory._replace(layers=self._layers(step.t, x, memory)),
             stepper=step.stepper,
         ), step.attempt.at
 
-    def _layer_peaks(self, t: Array, x: Arrays, memory: Memory) -> dict[str, Array]:
+    def _layers(self, t: Array, x: Arrays, memory: Memory) -> dict[str, Array]:
         nodes = self.model.netlist.layered
         outputs = self.model.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
-        sizes = {node.path: jnp.abs(self.model.switching_input(node, outputs)) for node in nodes}
-        return jax.lax.stop_gradient(jax.tree.map(jnp.maximum, memory.peaks, sizes))
+        rtol, atol = self.settings.rtol, self.settings.atol
+        sizes = {n.path: atol + rtol * jnp.abs(self.model.switching_input(n, outputs)) for n in nodes}
+        return jax.lax.stop_gradient(jax.tree.map(jnp.maximum, memory.layers or sizes, sizes))
 
     def _end(
         self, progress: Progress, t: Array, x: Arrays, memory: Memory, reached: Array, before: float = 0.0

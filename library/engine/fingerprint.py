@@ -12,18 +12,18 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from covey.component import Array, Component
+from covey.core.component import Array, Component
+from covey.core.errors import ModelError, NotCompilable
+from covey.core.introspection import bytecode
 from covey.engine import cache
-from covey.engine.binding import Binder, blaming
-from covey.engine.equations import evaluate
 from covey.engine.hidden_state import impure, stateless
 from covey.engine.identity import foreign_code, jaxprs, shapes_of
-from covey.engine.introspection import bytecode
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist, Node, Scope
 from covey.engine.probe import require_same_on_numbers, runs_on_numbers
-from covey.engine.timing import CLOCKS
-from covey.errors import ModelError, NotCompilable
+from covey.model.binding import Binder, blaming
+from covey.model.equations import evaluate
+from covey.model.model import Model
+from covey.model.netlist import Netlist, Node, Scope
+from covey.model.timing import CLOCKS
 
 
 class Call(NamedTuple):
@@ -48,12 +48,12 @@ def vouched(key: Hashable, netlist: Netlist, nodes: list[Node], values: Mapping[
                 return found
     calls = {}
 
-    def listen(values: Mapping[str, Any], t: Array, rtol: Array, atol: Array) -> None:
-        model = Listening(netlist, values, 0, rtol, atol)
+    def listen(values: Mapping[str, Any], t: Array) -> None:
+        model = Listening(netlist, values)
         model.calls = calls
         model.exercise(t)
 
-    jax.eval_shape(listen, values, *np.ones(3))
+    jax.eval_shape(listen, values, np.float64(1))
     require_pure(netlist, nodes, values, calls)
     found = fingerprint(netlist, nodes, values, calls)
     cache.keep(("calls", key), calls)

@@ -18,8 +18,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.engine.introspection import ABSENT, content, in_library, names_in
-from covey.errors import NotCompilable
+from covey.core.errors import NotCompilable
+from covey.core.introspection import ABSENT, content, in_library, names_in
 
 MOST_ITEMS = 200  # followed in one container
 LARGEST_ARRAY = 100_000

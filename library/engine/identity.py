@@ -11,11 +11,11 @@ import jax
 import numpy as np
 from jax.extend import core
 
-from covey.component import Component
-from covey.engine.introspection import bytecode
-from covey.engine.netlist import Netlist, Node, Scope
-from covey.engine.timing import ticks_with_all
-from covey.parameters import Expression
+from covey.core.component import Component
+from covey.core.introspection import bytecode
+from covey.core.parameters import Expression
+from covey.model.netlist import Netlist, Node, Scope
+from covey.model.timing import ticks_with_all
 
 PLAIN = str | int | float | slice | types.EllipsisType
 PLUMBING = {"host", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}

@@ -8,14 +8,15 @@ from typing import Any
 
 import jax
 
-from covey.component import Array, Clock
+from covey.core.component import Array, Clock
 from covey.engine import cache
 from covey.engine.compiled import Runner
-from covey.engine.driver import Driver, Settings
-from covey.engine.model import Arrays, Memory
-from covey.engine.ode import State
+from covey.engine.driver import Driver
 from covey.engine.program import Program
+from covey.engine.settings import Settings
 from covey.engine.sines import with_fast_sines
+from covey.model.model import Arrays, Memory
+from covey.solvers.ode import State
 
 LANES = 64
 LARGEST_STATE = 500  # a larger diagram fills the lanes by itself

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 
 class Failure(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey.component import Array
+from covey.core.component import Array
 
 SMALL = 256
 

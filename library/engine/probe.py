@@ -11,11 +11,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from covey.component import Component
-from covey.engine.binding import Binder, as_arrays
-from covey.engine.equations import evaluate
-from covey.engine.netlist import Netlist, Node
-from covey.errors import NotCompilable
+from covey.core.component import Component
+from covey.core.errors import NotCompilable
+from covey.model.binding import Binder, as_arrays
+from covey.model.equations import evaluate
+from covey.model.netlist import Netlist, Node
 
 SIZES = (1e-3, 1.0, 30.0, 1e4)
 _ONE_AT_A_TIME = threading.RLock()  # threads that overlap would leave each other's warning filters behind

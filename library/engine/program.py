@@ -11,19 +11,20 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from covey.component import Array
+from covey.core.component import Array
+from covey.core.errors import NotCompilable
 from covey.engine import cache
 from covey.engine.banks import banked
-from covey.engine.driver import Carry, Driver, Settings
+from covey.engine.driver import Carry, Driver
 from covey.engine.fingerprint import vouched
 from covey.engine.identity import jaxprs, shapes_of, structure
 from covey.engine.kernel import as_one_kernel
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist, Source
 from covey.engine.packing import Packed, packed, unpacked
-from covey.engine.stock import Opaque
-from covey.engine.timing import CLOCKS
-from covey.errors import NotCompilable
+from covey.engine.settings import Settings
+from covey.model.model import Model
+from covey.model.netlist import Netlist, Source
+from covey.model.timing import CLOCKS
+from covey.stock.rules import Opaque
 
 BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
@@ -61,7 +62,7 @@ class Program:
         return Model(self._banked, values, *args)
 
     def driver(self, values: Mapping[str, Any], settings: Settings) -> Driver:
-        model = self.model(values, settings.seed, settings.rtol, settings.atol)
+        model = self.model(values, settings.seed)
         return Driver(model, settings, self.recorded, self.solver)
 
     def start(self, values: Mapping[str, Any], settings: Settings) -> Carry:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 from jax.extend import core
 
-from covey.component import Array
+from covey.core.component import Array
 
 LARGEST = 1e6  # up to here the reduction by multiples of π is exact
 PI_PARTS = 3.1415926534682512, 1.2154201012607932e-10, 4.044532497591901e-21  # the first two have 33 bits

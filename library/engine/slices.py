@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from covey.component import Array
+from covey.core.component import Array
 from covey.engine.identity import foreign_code
-from covey.engine.model import Arrays, Memory, Model
-from covey.engine.netlist import Node
-from covey.engine.stages import Factored
+from covey.model.model import Arrays, Memory, Model
+from covey.model.netlist import Node
+from covey.solvers.stages import Factored
 
 SLICE = 2**18  # the least number of weights in a slice
 

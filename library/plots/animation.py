@@ -11,11 +11,11 @@ import xarray as xr
 from matplotlib.animation import FFMpegWriter, PillowWriter
 from matplotlib.artist import Artist
 
-from covey.errors import ModelError
-from covey.files import PathLike, suffix_of, writing
+from covey.core.errors import ModelError
 from covey.plots.canvas import axes_for, finish, laid_out
 from covey.plots.reading import Signal
 from covey.plots.scenes import Scene
+from covey.results.files import PathLike, suffix_of, writing
 
 MOST_FRAMES = 2000  # a GIF is held in memory until it is written
 

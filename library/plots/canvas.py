@@ -12,8 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from covey.errors import ModelError
-from covey.files import PathLike, suffix_of, writing
+from covey.core.errors import ModelError
+from covey.results.files import PathLike, suffix_of, writing
 
 PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name shows as it was typed."""

@@ -9,7 +9,7 @@ import xarray as xr
 from matplotlib.artist import Artist
 from matplotlib.lines import Line2D
 
-from covey.errors import ModelError, unknown
+from covey.core.errors import ModelError, unknown
 from covey.plots.canvas import axes_for, finish
 from covey.plots.panel import by_run, draw_curves, dress, quantiles
 from covey.plots.reading import (

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.patches import FancyArrowPatch
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 from covey.plots.canvas import PLAIN, axes_for, finish
 from covey.plots.placing import NAMED_AGENTS, placed
 from covey.plots.reading import Team, noted_graph
@@ -44,7 +44,7 @@ def links_of(graph: Any) -> dict[str, Any]:
     if isinstance(graph, xr.Dataset):
         noted = noted_graph(graph)
         return {} if any(isinstance(digest, dict) for digest in noted.values()) else noted
-    from covey.graph import as_graph  # it brings JAX, which plots of a saved run do not need
+    from covey.graph.graph import as_graph  # it brings JAX, which plots of a saved run do not need
 
     team = as_graph(graph, "graph")
     return team.links._asdict() | {"labels": team.labels}

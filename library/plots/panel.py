@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 
 from covey.plots.canvas import PLAIN
 from covey.plots.reading import COLOURS, swept
-from covey.tables import SPREAD
+from covey.results.tables import SPREAD
 
 BAND = f"{100 * SPREAD[0]:g}th to {100 * SPREAD[1]:g}th percentile"
 COLUMNS = 400  # of a crowded panel, in each of which a curve keeps its extremes

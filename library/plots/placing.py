@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 NAMED_AGENTS = 16  # up to here a graph's agents sit on a circle, each with its name
 SPRUNG_AGENTS = 300  # up to here they are laid out by springs, whose work grows with the square

@@ -13,9 +13,9 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
 
-from covey.errors import ModelError, unknown
+from covey.core.errors import ModelError, unknown
 from covey.plots.canvas import PLAIN
-from covey.storage import as_run
+from covey.results.storage import as_run
 
 Signal: TypeAlias = str | xr.DataArray | Callable[[xr.Dataset], xr.DataArray]
 """A signal's name, a function of the run such as `metrics.afe`, or the values themselves."""

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.lines import Line2D
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 from covey.plots.canvas import PLAIN, axes_for, finish
 from covey.plots.graphs import DOT, LEADER, Edges, draw_team, links_of
 from covey.plots.placing import NAMED_AGENTS

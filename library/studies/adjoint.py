@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.component import Array
+from covey.core.component import Array
 from covey.engine import cache
 from covey.engine.compiled import Runner
-from covey.engine.driver import Carry, Driver, Settings
+from covey.engine.driver import Carry, Driver
 from covey.engine.identity import shapes_of
 from covey.engine.kernel import as_one_kernel
 from covey.engine.packing import packed
 from covey.engine.program import ONCE, Program, compile_at
+from covey.engine.settings import Settings
 
 STRETCH_VALUES = 2**21  # of the carries that one call keeps
 CHECKPOINT_VALUES = 2**24  # of those kept between calls, on each level of the recursion

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from covey.errors import ModelError
+from covey.core.errors import ModelError
 
 
 def by_name(given: Any, where: str, of: str) -> dict[str, Any]:

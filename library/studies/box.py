@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from covey.errors import ModelError
-from covey.parameters import numbers
+from covey.core.errors import ModelError
+from covey.core.parameters import numbers
 from covey.studies.gradients import as_given
 
 

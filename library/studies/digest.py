@@ -13,9 +13,9 @@ import bdsim
 import numpy as np
 import xarray as xr
 
-from covey.component import Component
-from covey.engine.introspection import ABSENT, bytecode, content, in_library, names_in
-from covey.graph import Graph
+from covey.core.component import Component
+from covey.core.introspection import ABSENT, bytecode, content, in_library, names_in
+from covey.graph.graph import Graph
 
 ATOMS = str | bytes | int | float | complex | slice | range | types.EllipsisType | None
 WIRING = bdsim.BlockDiagram, bdsim.Plug, bdsim.Wire, bdsim.Clock

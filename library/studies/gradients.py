@@ -12,11 +12,11 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from covey.engine.driver import Settings
-from covey.engine.netlist import Netlist
-from covey.errors import ModelError, SimulationError
-from covey.graph import Graph
-from covey.modifiers import free_value, modified
+from covey.core.errors import ModelError, SimulationError
+from covey.engine.settings import Settings
+from covey.graph.graph import Graph
+from covey.model.netlist import Netlist
+from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, run_settings
 from covey.studies.adjoint import Adjoint
 

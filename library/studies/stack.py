@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from covey.core.errors import ModelError
 from covey.engine.outcome import require_memory
-from covey.errors import ModelError
 
 
 class Stack:

@@ -9,10 +9,10 @@ from typing import Any
 
 import xarray as xr
 
-from covey.errors import ModelError
-from covey.files import is_draft, writing
+from covey.core.errors import ModelError
+from covey.results.files import is_draft, writing
+from covey.results.storage import load, save
 from covey.simulation import Job
-from covey.storage import load, save
 from covey.studies.digest import digest
 from covey.studies.study import Study
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from covey.core.errors import ModelError
 from covey.engine.compiled import Runner
-from covey.engine.driver import Settings
 from covey.engine.lanes import LANES, LaneProgram, suits_lanes
 from covey.engine.outcome import Outcome
-from covey.errors import ModelError
+from covey.engine.settings import Settings
 from covey.simulation import Job
 from covey.studies.plan import Plan
 from covey.studies.stack import Stack

@@ -13,12 +13,12 @@ import bdsim
 import numpy as np
 import xarray as xr
 
+from covey.core.errors import ModelError
+from covey.core.parameters import option, parameter
 from covey.engine.lanes import LANES
-from covey.engine.model import ATOL, RTOL
 from covey.engine.outcome import require_memory
-from covey.errors import ModelError
-from covey.modifiers import modified
-from covey.parameters import option, parameter
+from covey.engine.settings import ATOL, RTOL
+from covey.modeling.modifiers import modified
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name, functions
 from covey.studies.plan import STATUS_BYTES, Plan

@@ -13,9 +13,9 @@ import bdsim
 import numpy as np
 from scipy import optimize
 
-from covey.errors import ModelError, SimulationError, unknown
-from covey.modifiers import free_value, modified
-from covey.parameters import option, parameter
+from covey.core.errors import ModelError, SimulationError, unknown
+from covey.core.parameters import option, parameter
+from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name
 from covey.studies.box import Box

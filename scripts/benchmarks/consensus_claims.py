@@ -6,9 +6,9 @@ import numpy as np
 
 import covey
 from covey import diagrams
-from covey.blocks.surrogates import NETWORKS
+from covey.blocks.mpc_surrogates import NETWORKS
+from covey.results.tables import Table
 from covey.scripts.consensus import loops, scores
-from covey.tables import Table
 
 SEEDS = range(100)
 LIMITS = {  # of the median and of the 90th percentile

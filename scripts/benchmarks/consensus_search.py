@@ -6,7 +6,7 @@ import xarray as xr
 import covey
 from covey import blocks, diagrams, metrics
 from covey.diagrams.consensus_loop import STARTS, A, B
-from covey.tables import Table
+from covey.results.tables import Table
 
 SEEDS, BUDGET = range(20), 720
 EXCESSES = (0.1, 0.03, 0.01, 0.001)

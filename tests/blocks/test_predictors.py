@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 import covey
 from covey import blocks, diagrams
-from covey.blocks.predictors import OVERFLOW
+from covey.blocks.mpc_predictors import OVERFLOW
 
 
 class Given(covey.SourceBlock):

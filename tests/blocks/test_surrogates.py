@@ -6,8 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
 from covey import blocks
-from covey.blocks.levenberg_marquardt import least_squares
-from covey.blocks.surrogates import NETWORKS
+from covey.blocks.mpc_levenberg_marquardt import least_squares
+from covey.blocks.mpc_surrogates import NETWORKS
 
 RNG = np.random.default_rng(0)
 FEATURES, QUERIES = RNG.uniform(-1, 1, (60, 2)), RNG.uniform(-0.8, 0.8, (30, 2))

@@ -2,7 +2,7 @@ import numpy as np
 import paper
 from numpy.testing import assert_allclose
 
-from covey.blocks.three_layer import estimate, tuning_laws
+from covey.blocks.control_neural_network import estimate, tuning_laws
 
 
 def test_the_output_and_the_tuning_laws_match_the_reference():

@@ -11,8 +11,8 @@ from small import Accumulate, Decay, Sine, diagram
 import covey
 from covey import blocks
 from covey.engine.banks import banked
-from covey.engine.binding import as_arrays
-from covey.engine.netlist import Netlist
+from covey.model.binding import as_arrays
+from covey.model.netlist import Netlist
 
 N = 8
 RATES = 1 + np.arange(N) / 4

@@ -16,7 +16,7 @@ from plain import blockdiagram, fed
 from small import Decay, diagram
 
 import covey
-from covey.errors import NotCompilable
+from covey.core.errors import NotCompilable
 
 TIMES = np.arange(5) * 0.25
 CALLS = 0

@@ -10,14 +10,14 @@ from small import Decay, Sine, diagram
 
 import covey
 from covey import blocks, diagrams
-from covey.engine.binding import as_arrays
 from covey.engine.driver import Driver
 from covey.engine.identity import jaxprs
-from covey.engine.krylov import colour
-from covey.engine.model import Model
-from covey.engine.netlist import Netlist
-from covey.engine.ode import Task
+from covey.model.binding import as_arrays
+from covey.model.model import Model
+from covey.model.netlist import Netlist
 from covey.simulation import Job, run_settings
+from covey.solvers.krylov import colour
+from covey.solvers.ode import Task
 
 
 @jax.custom_jvp

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from plain import assert_same_run, blockdiagram, fed, on_both_engines, runtime
 
 import covey
-from covey.engine.stock import RULES
+from covey.stock.rules import RULES
 
 M = np.array([[1.0, 2.0, 0.5], [-0.5, 0.3, 1.0], [0.2, -1.0, 2.0]])
 SIGNALS = {"scalar": -1.3, "vector": np.array([0.4, -1.3, 2.0]), "matrix": M}

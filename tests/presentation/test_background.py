@@ -5,7 +5,7 @@ import pytest
 from small import Decay, diagram
 
 import covey
-from covey.background import compiling, in_background
+from covey.studies.background import compiling, in_background
 
 
 def test_an_error_in_the_background_is_raised():

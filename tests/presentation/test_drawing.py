@@ -9,10 +9,10 @@ from small import Decay, diagram
 
 import covey
 from covey import blocks, diagrams, drawing
+from covey.bdsim_engine.runtime import quiet_runtime
 from covey.drawing.layout import Layout, Net
 from covey.drawing.pen import Pen
 from covey.drawing.symbols import Box, Junction
-from covey.runtime import quiet_runtime
 
 
 @pytest.fixture

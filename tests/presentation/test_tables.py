@@ -8,7 +8,7 @@ from small import Decay, diagram
 
 import covey
 from covey import blocks, diagrams
-from covey.tables import Table
+from covey.results.tables import Table
 
 TABLE = Table({"PD": {"error": 0.000123456, "peak": 1481.6}, "中文": {"error": 2, "note": "slow"}}, "name")
 ODD = Table({name: {"ζ": -1.5} for name in NAMES})

@@ -11,7 +11,7 @@ from small import Decay, Draw, diagram
 
 import covey
 from covey import blocks, diagrams
-from covey.files import writing
+from covey.results.files import writing
 
 
 def noisy():

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import covey
 from covey import blocks, diagrams, metrics
-from covey.blocks.surrogates import NETWORKS
+from covey.blocks.mpc_surrogates import NETWORKS
 from covey.diagrams.consensus_loop import STARTS, B
 from covey.scripts.consensus import reproduce, scores
 

@@ -1,0 +1,1 @@
+"""All that adapts to or patches bdsim."""

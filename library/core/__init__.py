@@ -1,0 +1,1 @@
+"""Components, ports, parameters and clocks."""

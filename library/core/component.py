@@ -1,0 +1,215 @@
+"""Ports, states and equations: a block as mathematics, apart from any engine."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self, TypeAlias
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from covey.core.errors import ModelError, unknown
+from covey.core.expressions import REQUIRED, Expression
+from covey.core.parameters import Configurable, Parameter, numbers, option
+
+Array: TypeAlias = Any
+EQUATIONS = ("initial", "observe", "derivative", "update", "sample", "halt", "next_break")
+PROVIDED = ("t", "k", "key", "layer", "since", "inputs")
+
+
+@dataclass(frozen=True)
+class Port:
+    """A port or a state. A plain string serves where only the description matters.
+
+    An input with a `default` may stay unwired. An output with `record=True` goes into
+    every Dataset, along `dims`.
+    """
+
+    description: str
+    dims: tuple[str, ...] | None = None
+    unit: str = ""
+    default: float | None = None
+    record: bool = False
+    dtype: type = float
+
+
+class Clock(NamedTuple):
+    """Sample 0 is taken at t = 0, and sample k at k·period + offset."""
+
+    period: float
+    offset: float = 0.0
+
+
+@dataclass(frozen=True)
+class Every:
+    """A clock that ticks once in `samples` ticks of the enclosing one."""
+
+    samples: int = 1
+
+    def __post_init__(self) -> None:
+        vars(self)["samples"] = option(at_least=1).clean(self.samples, "Every")
+
+
+def seconds(value: Any, where: str) -> float:
+    """A positive time. Going through its digits makes float32(0.01) exactly 0.01."""
+    if (time := numbers(value, where)).size != 1 or time.item() <= 0 or np.asarray(value).dtype == bool:
+        raise ModelError(f"{where}: expected one positive number of seconds, got {value!r}")
+    return float(str(np.asarray(value).flat[0]))
+
+
+def as_clock(value: Any, where: str) -> Clock | Every | None:
+    """Read a period, a (period, offset) pair, a bdsim clock or `Every`."""
+    if value is None or isinstance(value, Every):
+        return value
+    if hasattr(value, "offset") and not isinstance(value, tuple):
+        value = (value.T, value.offset)
+    period, offset = value if isinstance(value, tuple | list) and len(value) == 2 else (value, 0.0)
+    clock = Clock(seconds(period, where), float(numbers(offset, where)))
+    if clock.offset <= -clock.period:
+        raise ModelError(f"{where}: expected an offset above {-clock.period:g} s, got {clock.offset:g}")
+    return clock
+
+
+def row_sums(array: Array) -> Array:
+    """The sum over all axes but the first. As a product it runs several times faster than XLA's own sum."""
+    rows = jnp.reshape(array.sum(axis=1) if array.ndim > 2 else array, (len(array), -1))
+    return rows @ np.ones(rows.shape[1])
+
+
+class Context(NamedTuple):
+    """What a block learns from its diagram."""
+
+    path: str
+    agents: int | None
+    period: float | None
+    outer: Callable[[str, Any], Any]
+
+
+@functools.lru_cache(maxsize=4096)
+def _argument_names(function: Callable[..., Any]) -> tuple[str, ...]:
+    return tuple(inspect.signature(function).parameters)[1:]
+
+
+class Component(Configurable):
+    """Declarations and equations. An equation asks for what it needs by argument name."""
+
+    inputs: Mapping[str, Port | str] = {}
+    outputs: Mapping[str, Port | str] = {}
+    states: Mapping[str, Port | str] = {}
+    declared: dict[str, Parameter] = {}
+    slow = False
+    """The states are not stiff, so the solver steps them explicitly. A wrong mark only costs time."""
+    adaptive = False
+    """The states are learned values, which a linearisation holds."""
+    hot = False
+    """It holds small dense products that repay the compiler's highest level."""
+    agentwise = False
+    """Its rates are `RankOne`, `observe` reads every input, and no agent's row depends on another's."""
+    always_sampled = False
+    stock = False
+    """This stands for one of bdsim's own blocks, and keeps bdsim's timing."""
+    context: Context
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        names = [
+            name for base in cls.__mro__ for name, value in vars(base).items() if isinstance(value, Parameter)
+        ]
+        cls.declared = {name: found for name in names if isinstance(found := getattr(cls, name), Parameter)}
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # One argument too many must not become the clock, unless the block takes nothing else.
+        names = [name for name in self.declared if name != "clock"] or self.declared
+        positional = dict(zip(names, args, strict=False))
+        if len(args) > len(positional) or positional.keys() & kwargs:
+            raise ModelError(f"{self.title}: expected each of {', '.join(names)} at most once")
+        given = positional | kwargs
+        for name in given.keys() - self.declared:
+            raise unknown("parameter", name, self.declared, self.title)
+        vars(self)["settings"] = {
+            name: declared.clean(given.get(name, declared.default), f"{self.title}.{name}")
+            for name, declared in self.declared.items()
+        }
+
+    def view(self, **attributes: Any) -> Self:
+        """A shallow copy with other attributes, such as traced settings."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), **attributes)
+        return twin
+
+    def follows(self, name: str) -> bool:
+        """Whether its settings show that it reads the enclosing parameter called `name`."""
+        bound = (value for value in self.settings.values() if isinstance(value, Expression))
+        return any(reference.name == name for value in bound for reference in value.references())
+
+    def has(self, equation: str) -> bool:
+        return hasattr(type(self), equation)
+
+    def arguments(self, equation: str) -> tuple[str, ...]:
+        return _argument_names(getattr(type(self), equation)) if self.has(equation) else ()
+
+    def reads(self, *equations: str) -> list[str]:
+        """The inputs that these equations ask for."""
+        names = {name for equation in equations for name in self.arguments(equation)}
+        return [port for port in self.inputs if port in names or "inputs" in names]
+
+    def port(self, kind: str, name: str) -> Port:
+        """The declaration of one of the "inputs", "outputs" or "states"."""
+        declared = getattr(self, kind)[name]
+        return declared if isinstance(declared, Port) else Port(declared)
+
+    def given_start(self) -> Any:
+        """The whole initial state, if it is given, so that `initial` and its inputs are not needed."""
+        x0: Any = self.settings.get("x0")
+        is_table = getattr(x0, "ndim", 0) >= 2 and (len(x0) > 1 or self.agents in (None, 1))
+        return x0 if is_table and self.reads("initial") else None
+
+    def validate(self, duration: float) -> None:
+        """Raise a ValueError if the settings, seen here as NumPy arrays, do not fit together."""
+
+    @property
+    def agents(self) -> int | None:
+        """The size of the team, if the diagram has a graph."""
+        return self.context.agents
+
+    @property
+    def period(self) -> float:
+        """The sample period in seconds."""
+        if self.context.period is None:
+            raise ValueError("it has no clock; give it clock=<period>")
+        return self.context.period
+
+    def outer(self, name: str, fallback: Any = REQUIRED) -> Any:
+        """The nearest enclosing parameter or block called `name`, such as "graph" or "plant"."""
+        return self.context.outer(name, fallback)
+
+    def rows(self, value: Array, name: str, width: int | None = None) -> Array:
+        """`value` as (agents, width), from one row per agent, one shared row or one number.
+
+        Where the width is free, a vector as long as the team is one number per agent.
+        """
+        shape = jnp.shape(value)
+        if len(shape) == 2 and 1 in shape and shape[0] != (self.agents or shape[0]):
+            value, shape = jnp.ravel(value), (max(shape),)
+        if len(shape) == 1 and width in (None, 1) and shape[0] == (self.agents or shape[0]):
+            value, shape = value[:, None], (shape[0], 1)
+        agents = self.agents or (shape[0] if len(shape) == 2 else 1)
+        full = (agents, width or (shape[-1] if shape else 1))
+        if shape not in ((), full[1:], full):
+            raise ValueError(f"{name} must have shape {full}, one row per agent, but has shape {shape}")
+        return jnp.broadcast_to(value, full)
+
+    def each_agent(self, method: Callable[..., Any], *arrays: Array) -> Any:
+        """Apply `method(self, *rows)`, written for one agent, to the whole team."""
+        own = {
+            name: value[:, 0]
+            for name, value in self.settings.items()
+            if self.declared[name].per_agent and getattr(value, "ndim", 0) > 0
+        }
+        return jax.vmap(lambda own, *rows: method(self.view(settings=self.settings | own), *rows))(
+            own, *arrays
+        )

@@ -1,0 +1,1 @@
+"""Graphs, their parsing and their edge arrays."""

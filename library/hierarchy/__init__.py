@@ -1,0 +1,1 @@
+"""Wiring, and its elaboration to a netlist."""

@@ -1,0 +1,1 @@
+"""A flattened diagram and its pure functions."""

@@ -1,0 +1,64 @@
+"""Sample periods as arguments of a program, so that another period needs no new one."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterable, Mapping
+from typing import Any, cast
+
+import numpy as np
+
+from covey.core.component import Array, Clock, Component
+from covey.core.introspection import in_library, names_in
+from covey.core.parameters import Expression
+from covey.model.netlist import Netlist
+
+CLOCKS = "/clocks"  # among the values, where no parameter's path can be
+
+
+def clock_values(netlist: Netlist) -> dict[str, Any]:
+    """The clocks as values. Empty if a block may need its period as a number, say to size an array."""
+    if not netlist.clocks:
+        return {}
+    nodes = [node for node in netlist.nodes.values() if not node.component.stock]
+    users = any(node.held and not in_library(type(node.component).__module__) for node in nodes)
+    bound = [value for scope in netlist.scopes for value in scope.settings.values()]
+    bound = [value for value in bound if isinstance(value, Expression)]
+    if users or any(map(_reads_period, [*bound, *(node.component for node in nodes)])):
+        return {}
+    period = netlist.top.settings.get("period")
+    return {CLOCKS: np.array(netlist.clocks, float)} | ({"period": np.float64(period)} if period else {})
+
+
+def _reads_period(value: Any) -> bool:
+    if isinstance(value, Expression):
+        return any(reference.name == "period" for reference in value.references())
+    return isinstance(value, Component) and (
+        _mentions_period(cast(type, type(value))) or any(map(_reads_period, value.settings.values()))
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _mentions_period(cls: type) -> bool:
+    members = [item for base in cls.__mro__[: cls.__mro__.index(Component)] for item in vars(base).items()]
+    methods = [getattr(member, "fget", member) for name, member in members if name != "validate"]
+    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
+    return any("period" in names_in(code) or "period" in code.co_consts for code in codes)
+
+
+def traced_clock(clock: Clock, netlist: Netlist, values: Mapping[str, Any]) -> Clock:
+    if CLOCKS not in values:
+        return clock
+    period, offset = values[CLOCKS][netlist.clocks.index(clock)]
+    return Clock(period, offset)
+
+
+def tick_time(clock: Clock, k: Array) -> Array:
+    return k * clock.period + (k > 0) * clock.offset
+
+
+def ticks_with_all(clock: Clock, clocks: Iterable[Clock]) -> bool:
+    """Whether it ticks whenever one of these clocks does."""
+    ratios = [other.period / clock.period if other.offset == clock.offset else 0.5 for other in clocks]
+    return all(abs(ratio - round(ratio)) < 1e-13 * ratio for ratio in ratios)

@@ -1,0 +1,1 @@
+"""Blocks, diagrams, subsystems and modifiers."""

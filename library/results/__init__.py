@@ -1,0 +1,1 @@
+"""The Dataset of a run, files and tables."""

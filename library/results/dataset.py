@@ -1,0 +1,169 @@
+"""Which signals a run records, and the Dataset that holds them."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from covey.core.component import Port
+from covey.engine.outcome import Failure, Outcome
+from covey.graph.graph import Graph
+from covey.model.netlist import Netlist, Node, Scope, Source
+
+Recording = dict[str, tuple[Source, Port]]
+RESERVED = "time", "status", "run"  # the last two by sweeps
+LISTED_VALUES = 100_000  # a larger parameter is noted by its shape and digest
+
+
+def choose_signals(netlist: Netlist, record: Iterable[str], signals: Iterable[str] | None) -> Recording:
+    """`signals`, or else what the diagram exposes and its scopes show, and `record` besides."""
+    usual = dict(netlist.exposed)
+    for node in netlist.nodes.values():
+        if node.part.nout == 0 and node.part.type not in ("stop", "null", "event"):
+            for name, source in zip(_trace_names(node), node.sources.values(), strict=True):
+                usual[name if name not in usual else f"{node.path}.{name}"] = (
+                    source,
+                    netlist.declaration(source),
+                )
+    named = [
+        name for names in (signals or (), record) for name in ([names] if isinstance(names, str) else names)
+    ]
+    if signals is None and not usual:
+        for path, child in netlist.top.children.items():
+            named += [path] if child.part.nout == 1 else [f"{path}.{port}" for port in _outputs(child)]
+    chosen = usual if signals is None else {}
+    for name in named:
+        source = usual[name][0] if name in usual else netlist.find(name)
+        chosen[name.replace("/", ".")] = usual.get(name) or (source, netlist.declaration(source))
+    return {f"{name}.signal" if name in RESERVED else name: entry for name, entry in chosen.items()}
+
+
+def _outputs(child: Any) -> Iterable[str]:
+    return child.component.outputs if isinstance(child, Node) else child.wiring.outputs
+
+
+def _trace_names(node: Node) -> list[str]:
+    labels = getattr(node.part, "labels", None)
+    if node.part.type == "scope" and labels and len(set(labels)) == node.part.nin:
+        return [str(label) for label in labels]
+    return [node.path] if node.part.nin == 1 else [f"{node.path}.{port}" for port in node.sources]
+
+
+def first_failure(recording: Recording, outcome: Outcome, dt: float) -> Outcome:
+    """The outcome cut short at its first sample that is not finite, which the states may not show."""
+    columns, failure = outcome.columns, outcome.failure
+    for index, (source, _) in enumerate(recording.values()):
+        if (
+            columns
+            and not np.isfinite(columns[index].sum())
+            and not (finite := np.isfinite(columns[index])).all()
+        ):
+            sample = int(np.argmin(finite.reshape(len(finite), -1).all(axis=1)))
+            columns = [column[:sample] for column in columns]
+            failure = Failure(True, sample * dt, source[0] if isinstance(source, tuple) else "")
+    return outcome._replace(columns=columns, failure=failure)
+
+
+def dataset(
+    netlist: Netlist,
+    recording: Recording,
+    columns: Sequence[np.ndarray],
+    dt: float,
+    leading: tuple[str, ...] = (),
+) -> xr.Dataset:
+    """Samples as a Dataset. `leading` names the axes that come before time."""
+    graph, lead = netlist.graph, len(leading) + 1
+    sizes = {"agent": graph.size} if graph else {}
+    variables = {}
+    for (name, (source, port)), column in zip(recording.items(), columns, strict=False):
+        if 0 in column.shape[lead:]:
+            continue
+        is_ours = isinstance(source, tuple) and not netlist.nodes[source[0]].component.stock
+        port = (
+            port
+            if port.dims is not None
+            else dataclasses.replace(port, dims=_guess_dims(column.shape[lead:], sizes, is_ours))
+        )
+        dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
+        data = column.reshape(column.shape[:lead] + shape)
+        if port.dtype is not float and isinstance(data, np.ndarray):
+            data = np.nan_to_num(data, nan=-1).astype(port.dtype)
+        attrs = {
+            key: text
+            for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))
+            if text
+        }
+        variables[name] = xr.Variable((*leading, "time", *dims), data, attrs)
+    # Rounded, so that run.sel(time=0.3) finds 3·0.1.
+    times = np.round(np.arange(columns[0].shape[lead - 1] if columns else 0) * dt, 12 - int(np.log10(dt)))
+    coords: dict[str, Any] = {"time": ("time", times, {"units": "s"})}
+    if any("agent" in variable.dims for variable in variables.values()):
+        coords["agent"] = _labels(graph.labels) if graph else np.arange(1, sizes["agent"] + 1)
+    if any("layer" in variable.dims for variable in variables.values()) and sizes["layer"] == 3:
+        coords["layer"] = ["V", "Z", "W"]
+    return xr.Dataset(variables, coords)
+
+
+def _unit(unit: str, netlist: Netlist) -> str:
+    """A unit such as "{p}" stands for the plant's own."""
+    plant = netlist.top.children.get("plant")
+    return getattr(plant and plant.part, "units", {}).get(unit[1:-1], "") if unit.startswith("{") else unit
+
+
+def _labels(labels: tuple[Any, ...]) -> np.ndarray:
+    plain = all(isinstance(label, int | float | np.number) for label in labels)
+    return np.array(labels if plain else [str(label) for label in labels])
+
+
+def _guess_dims(shape: tuple[int, ...], sizes: Mapping[str, int], is_ours: bool) -> tuple[str, ...]:
+    is_team = (len(shape) >= 2 or (is_ours and len(shape) == 0)) and shape[:1] == (sizes.get("agent"),)
+    return ("agent",) * is_team + ("",) * (len(shape) - is_team)
+
+
+def _fit(
+    name: str, dims: tuple[str, ...], shape: tuple[int, ...], sizes: dict[str, int], taken: Iterable[str]
+) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    """Names for a signal's axes. One without a usual name of its length is named after the signal."""
+    if len(shape) == len(dims) + 1 and shape[-1] == 1:
+        shape = shape[:-1]  # one number per agent travels as a column
+    elif len(dims) == 1 and not shape:
+        shape = (1,)
+    dims = dims if len(dims) == len(shape) else ("",) * len(shape)
+    fitted = [
+        dim if dim and dim not in taken and sizes.setdefault(dim, size) == size else f"{name}_{dim or axis}"
+        for axis, (dim, size) in enumerate(zip(dims, shape, strict=True))
+    ]
+    return tuple(fitted), shape
+
+
+def parameters_json(netlist: Netlist, swept: Iterable[str] = ()) -> str:
+    """Every parameter and option of a run but those at or below `swept`, as text that netCDF can hold."""
+    owners: list[Scope | Node] = [*netlist.scopes, *netlist.nodes.values()]
+    options = {
+        f"{owner.path}.{name}".lstrip("."): value
+        for owner in owners
+        for name, value in getattr(getattr(owner, "component", owner), "settings", {}).items()
+        if isinstance(value, str | int | float)
+    }
+    kinds = {path: node.component.title for path, node in netlist.nodes.items()}
+    varying = tuple(f"{path}." for path in swept)
+    noted = {
+        key: {path: value for path, value in entries.items() if not f"{path}.".startswith(varying)}
+        for key, entries in (("blocks", kinds), ("values", options | netlist.values))
+    }
+    return json.dumps(noted, default=_plain, ensure_ascii=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Graph):
+        edges = {name: getattr(value.links, name) for name in ("receivers", "senders", "weights", "pinning")}
+        return edges | {"labels": _labels(value.labels)}
+    if value.size > LISTED_VALUES:
+        return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
+    return value.tolist()

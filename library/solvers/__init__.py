@@ -1,0 +1,1 @@
+"""Integration methods, step control and linear solves."""

@@ -1,0 +1,1 @@
+"""Compiled equivalents of bdsim's own blocks."""
