@@ -20,7 +20,8 @@ import numpy as np
 from covey.analysis import stand_ins
 from covey.core.component import Array
 from covey.engine import cache
-from covey.engine.program import ONCE, USUAL, Program, compile_at
+from covey.engine.kernel import ONCE, USUAL, compile_at
+from covey.engine.program import Program
 from covey.engine.settings import Settings
 from covey.model.binding import as_arrays
 from covey.model.model import Memory, Model

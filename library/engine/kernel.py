@@ -16,6 +16,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 
 from covey.engine.identity import jaxprs
 
+ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
 LARGEST_ARRAY = 40_000  # beyond this, tasks pay for themselves by using several cores
 
 # That mode cannot call LAPACK, sort, scatter or call back, so only what is listed here may enter it.
@@ -32,6 +33,12 @@ PRIMITIVES = frozenset(
     threefry2x32 tile transpose unstack while xor
     """.split()  # noqa: SIM905
 )
+
+
+def compile_at(lowered: Any, level: int = USUAL) -> Any:
+    # The YNNPACK kernels that this turns off are slower than plain loops on a team's short axes.
+    options = {"xla_backend_optimization_level": level, "xla_cpu_experimental_ynn_fusion_type": ""}
+    return lowered.compile(options if jax.default_backend() == "cpu" else None)
 
 
 def as_one_kernel(function: Callable[..., Any], *args: Any) -> tuple[Any, Any]:

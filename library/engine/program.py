@@ -18,7 +18,7 @@ from covey.engine.banks import banked
 from covey.engine.driver import Carry, Driver
 from covey.engine.fingerprint import vouched
 from covey.engine.identity import jaxprs, shapes_of, structure
-from covey.engine.kernel import as_one_kernel
+from covey.engine.kernel import HOT, ONCE, USUAL, as_one_kernel, compile_at
 from covey.engine.packing import Packed, packed, unpacked
 from covey.engine.settings import Settings
 from covey.model.model import Model
@@ -29,7 +29,6 @@ from covey.stock.rules import Opaque
 BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
 FIRST_WORK = 2e7  # a first burst's passes times the size of the model, before any has been timed
-ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
 
 
 class Machine:
@@ -109,12 +108,6 @@ class Program:
                 return [started.result(), loop]
 
         return cache.remembered(key, lambda: Machine(self.netlist, *cache.stored(key, build)))
-
-
-def compile_at(lowered: Any, level: int = USUAL) -> Any:
-    # The YNNPACK kernels that this turns off are slower than plain loops on a team's short axes.
-    options = {"xla_backend_optimization_level": level, "xla_cpu_experimental_ynn_fusion_type": ""}
-    return lowered.compile(options if jax.default_backend() == "cpu" else None)
 
 
 def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:

@@ -14,9 +14,9 @@ from covey.engine import cache
 from covey.engine.compiled import Runner
 from covey.engine.driver import Carry, Driver
 from covey.engine.identity import shapes_of
-from covey.engine.kernel import as_one_kernel
+from covey.engine.kernel import ONCE, as_one_kernel, compile_at
 from covey.engine.packing import packed
-from covey.engine.program import ONCE, Program, compile_at
+from covey.engine.program import Program
 from covey.engine.settings import Settings
 
 STRETCH_VALUES = 2**21  # of the carries that one call keeps
