@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 import jax
@@ -14,7 +13,6 @@ from covey.engine.compiled import Runner
 from covey.engine.driver import Driver
 from covey.engine.program import Program
 from covey.engine.settings import Settings
-from covey.engine.sines import with_fast_sines
 from covey.model.model import Arrays, Memory
 from covey.solvers.ode import State
 
@@ -49,9 +47,7 @@ class LaneDriver(Driver):
         return self._each_seed(super().initial, (None, PER_SEED))  # type: ignore[no-any-return]
 
     def tick(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
-        return self._each_seed(
-            lambda own: with_fast_sines(partial(Driver.tick, self, t, x, own, due)), PER_SEED, memory
-        )  # type: ignore[no-any-return]
+        return self._each_seed(lambda own: Driver.tick(self, t, x, own, due), PER_SEED, memory)  # type: ignore[no-any-return]
 
     def sample(self, t: Array, y: State, memory: Memory) -> list[Array]:
         return self._each_seed(lambda own: Driver.sample(self, t, y, own), 0, memory)  # type: ignore[no-any-return]
