@@ -9,10 +9,11 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse import csgraph
 
-from covey.analysis.extremes import Inverse, extreme_eigenvalue
+from covey.analysis.extremes import extreme_eigenvalue
 from covey.analysis.refusals import require_size
 from covey.analysis.report import Condition, Report, bound, demand, fact, listed
 from covey.graph.graph import Graph, as_graph
+from covey.graph.inverse import Inverse
 
 
 def components(pattern: Any) -> list[np.ndarray]:

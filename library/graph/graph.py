@@ -14,7 +14,8 @@ from covey.core.errors import ModelError
 from covey.core.labels import Labels, with_labels
 from covey.core.parameters import numbers
 from covey.graph import edge_lists
-from covey.graph.links import Links, inverse_row_sums
+from covey.graph.inverse import Inverse
+from covey.graph.links import Links
 from covey.graph.parsing import (
     node_order,
     read_labels,
@@ -200,7 +201,8 @@ class Graph:
     @cached_property
     def links(self) -> Links:
         """The arrays that equations use."""
-        q = np.ones(self.size) if self.unreached else inverse_row_sums(self.H / len(self.modes))
+        ones = np.ones(self.size)
+        q = ones if self.unreached else Inverse(self.H / len(self.modes))(ones)
         return Links.of([mode.adjacency for mode in self.modes], [mode.pinning for mode in self.modes], q)
 
 

@@ -9,20 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
-from scipy.sparse import linalg
 
 from covey.core.component import Array
 
 DENSE_AGENTS = 12  # up to here a product with H beats gathering the neighbours
 PADDING = 4  # how many times the edges a padded neighbour table may hold
-
-
-def inverse_row_sums(H: sparse.csr_array) -> np.ndarray:
-    """H⁻¹1. Iteration is quick on well-knit graphs, whose factors would fill in; the others factor well."""
-    ones = np.ones(H.shape[0])
-    with np.errstate(all="ignore"):
-        q, _ = linalg.bicgstab(H, ones, rtol=1e-13, maxiter=100)
-        return q if np.allclose(H @ q, ones, rtol=1e-9, atol=0) else linalg.spsolve(H, ones)
 
 
 class Links(NamedTuple):
