@@ -160,3 +160,44 @@ def test_values_per_link_follow_their_links():
     assert aligned(values, reordered, "delay").tolist() == [2, 1, 0, 0, 3]
     with pytest.raises(ModelError, match="another graph"):
         aligned(values, Graph.from_edges([("a", "b"), ("a", "c")]), "delay")
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda: Graph.complete(10**6),
+        lambda: Graph.ring(10**12),
+        lambda: Graph.path(10**12),
+        lambda: Graph.star(10**30),
+        lambda: Graph.grid(10**6, 10**6),
+        lambda: Graph.random(10**6, degree=10**6),
+        lambda: Graph(sparse.coo_array((10**12, 10**12))),
+    ],
+)
+def test_a_graph_too_large_for_memory_is_refused(build):
+    with pytest.raises(ModelError, match=r"a graph of [\d,]+ agents.* needs [\d,.]+ GiB"):
+        build()
+
+
+@pytest.mark.parametrize(
+    "edges",
+    [
+        nx.MultiDiGraph([(0, 1), (1, 2)]).edges,
+        nx.MultiDiGraph([(0, 1), (0, 1)]).in_edges(),
+        nx.MultiGraph([(0, 1)]).edges(keys=True),
+        nx.path_graph(3).edges,
+        nx.path_graph(3).edges(data="weight", default=2),
+        nx.grid_2d_graph(2, 2),
+    ],
+    ids=lambda edges: type(edges).__name__,
+)
+def test_a_networkx_edge_view_that_would_be_misread_is_refused(edges):
+    with pytest.raises(ModelError, match="from_networkx"):
+        Graph.from_edges(edges)
+
+
+def test_other_networkx_edge_views_are_read():
+    one_way = Graph.from_edges(nx.DiGraph([(0, 1)]).edges(data="weight", default=2))
+    assert one_way.adjacency.toarray().tolist() == [[0, 0], [2, 0]]
+    both_ways = Graph.from_edges(nx.path_graph(2).edges, directed=False)
+    assert both_ways.adjacency.toarray().tolist() == [[0, 1], [1, 0]]

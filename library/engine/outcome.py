@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from covey.core.errors import ModelError
+from covey.core.memory import require_memory
 
 
 class Failure(NamedTuple):
@@ -33,17 +33,6 @@ class Outcome(NamedTuple):
     """The samples of each recorded signal."""
     failure: Failure | None
     steps: int
-
-
-def require_memory(size: float, what: str, remedy: str) -> None:
-    """Refuse, before any work, `size` bytes of output that the machine cannot hold."""
-    if size > 2**28:
-        import psutil
-
-        if size > (free := psutil.virtual_memory().available) * 0.8:
-            raise ModelError(
-                f"{what} needs {size / 2**30:,.1f} GiB, but {free / 2**30:.1f} GiB are free. {remedy}"
-            )
 
 
 def allocate(shapes: Sequence[tuple[int, ...]], samples: int) -> list[np.ndarray]:

@@ -36,6 +36,7 @@ class Graph:
     def __init__(self, adjacency: Any, pinning: Any = None, labels: Iterable[Hashable] | None = None) -> None:
         given, labels = read_square(adjacency, labels, "adjacency")
         self.size: int = given.shape[0]
+        edge_lists.require_room(self.size, 0)  # a sparse matrix of any shape may take no memory itself
         self.labels = read_labels(labels, self.size)
         self._adjacency = read_weights(given, self.labels)
         self._pinning = read_pinning(pinning, self.labels)
@@ -81,32 +82,34 @@ class Graph:
     @classmethod
     def path(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
         """Each agent hears the one before it and, unless `directed`, the one after."""
-        i = edge_lists.indices(agents)
+        i = edge_lists.indices(agents, degree=1 if directed else 2)
         return cls(edge_lists.matrix(agents, i[:-1], i[1:], directed), pinning)
 
     @classmethod
     def ring(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
         """A path whose first agent hears the last."""
-        i = edge_lists.indices(agents)
+        i = edge_lists.indices(agents, degree=1 if directed else 2)
         return cls(edge_lists.matrix(agents, np.roll(i, 1), i, directed), pinning)
 
     @classmethod
     def star(cls, agents: int, pinning: Any = None, directed: bool = False) -> Graph:
         """All hear the first agent and, unless `directed`, it hears all."""
-        i = edge_lists.indices(agents)
+        i = edge_lists.indices(agents, degree=1 if directed else 2)
         return cls(edge_lists.matrix(agents, 0 * i, i, directed), pinning)
 
     @classmethod
     def grid(cls, rows: int, columns: int, pinning: Any = None) -> Graph:
         """Agents numbered row by row, each hearing those beside, above and below it."""
-        at = edge_lists.indices(rows, "rows")[:, None] * columns + edge_lists.indices(columns, "columns")
+        rows, columns = edge_lists.count(rows, "rows"), edge_lists.count(columns, "columns")
+        at = edge_lists.indices(rows * columns, degree=4).reshape(rows, columns)
         senders, receivers = np.append(at[:, :-1], at[:-1]), np.append(at[:, 1:], at[1:])
         return cls(edge_lists.matrix(at.size, senders, receivers, False), pinning)
 
     @classmethod
     def complete(cls, agents: int, pinning: Any = None) -> Graph:
         """Each agent hears all others."""
-        return cls(1 - np.eye(len(edge_lists.indices(agents))), pinning)
+        i = edge_lists.indices(agents, degree=edge_lists.count(agents) - 1)
+        return cls(i[:, None] != i, pinning)
 
     @classmethod
     def random(

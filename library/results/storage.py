@@ -18,6 +18,7 @@ from covey.results.files import PathLike, suffix_of, writing
 from covey.results.tables import spreadsheet_text
 
 FORMAT = 1
+MAT_BYTES = 2**31 - 1024  # the format's limit, less room for a variable's header
 PACKAGES = ("covey", "bdsim", "diffrax", "jax", "numpy", "scipy", "xarray")
 MATLAB_KEYWORD = re.compile(
     "break|case|catch|classdef|continue|else|elseif|end|for|function|global|if|otherwise|parfor|persistent|"
@@ -105,6 +106,12 @@ def export(run: xr.Dataset, path: PathLike, signals: Iterable[str] | None = None
 def _write_mat(run: xr.Dataset, path: Path) -> None:
     from scipy.io import savemat
 
+    for name, variable in run.variables.items():
+        if variable.nbytes > MAT_BYTES:
+            raise ModelError(
+                f"{name} takes {variable.nbytes / 2**30:.1f} GiB, and a .mat file holds under 2 GiB in a "
+                "variable. Export a part of it, or use covey.save, whose files MATLAB's ncread opens"
+            )
     contents: dict[str, Any] = {"covey": None}
     about = {}
     for name, variable in run.variables.items():

@@ -10,7 +10,7 @@ import bdsim
 import numpy as np
 
 from covey.core.errors import ModelError
-from covey.engine.outcome import require_memory
+from covey.core.memory import require_memory
 from covey.simulation import checked_seed
 
 STATUS_BYTES = 64  # the least that a result holds for a run

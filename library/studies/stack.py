@@ -11,7 +11,7 @@ import numpy as np
 import xarray as xr
 
 from covey.core.errors import ModelError
-from covey.engine.outcome import require_memory
+from covey.core.memory import require_memory
 
 
 class Stack:

@@ -14,9 +14,9 @@ import numpy as np
 import xarray as xr
 
 from covey.core.errors import ModelError
+from covey.core.memory import require_memory
 from covey.core.parameters import option, parameter
 from covey.engine.lanes import LANES
-from covey.engine.outcome import require_memory
 from covey.engine.settings import ATOL, RTOL
 from covey.modeling.modifiers import modified
 from covey.simulation import Job, progress_bar, run_settings

@@ -153,3 +153,10 @@ def test_what_a_file_cannot_hold_is_refused(tmp_path):
     with pytest.raises(covey.ModelError, match="at least one signal"):
         covey.export(run, tmp_path / "run.csv", [])
     assert not list(tmp_path.iterdir())
+
+
+def test_a_variable_too_large_for_matlab_is_refused(tmp_path):
+    run = xr.Dataset({"p": ("time", np.broadcast_to(0.0, 2**28))})
+    with pytest.raises(covey.ModelError, match=r"p takes 2.0 GiB.*covey.save"):
+        covey.export(run, tmp_path / "run.mat")
+    assert list(tmp_path.iterdir()) == []
