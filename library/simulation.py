@@ -19,6 +19,7 @@ from covey.bdsim_engine.host import require_float64
 from covey.core.component import seconds
 from covey.core.errors import ModelError, NotCompilable, SimulationError, SlowEngineWarning, unknown
 from covey.engine import compiled
+from covey.engine.kernel import require_threads
 from covey.engine.outcome import Outcome
 from covey.engine.program import Program
 from covey.engine.settings import ATOL, RTOL, Settings
@@ -154,9 +155,14 @@ def run_settings(
 ) -> Settings:
     """The checked numbers of a run."""
     require_float64()
+    require_threads()
     T, dt = seconds(T, "T"), seconds(dt, "dt")
     if dt > T:
         raise ModelError(f"dt = {dt:g} s is longer than the run, T = {T:g} s")
+    if T / dt > 2**53:  # float64 could not tell the times of the samples apart
+        raise ModelError(
+            f"T = {T:g} s holds too many samples of dt = {dt:g} s; shorten T, or use a larger dt"
+        )
     chosen = checked_seed(getattr(bd, "seed", 0) if seed is None else seed)
     for name, tolerance in (("rtol", rtol), ("atol", atol)):
         if not isinstance(tolerance, int | float | np.number) or not 0 < tolerance < math.inf:

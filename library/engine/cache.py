@@ -25,11 +25,14 @@ from typing import Any, TypeVar
 import jax
 import numpy as np
 import platformdirs
-from jax.experimental import serialize_executable
+
+from covey.engine import kernel
 
 T = TypeVar("T")
 IN_MEMORY = 128
 ON_DISK = 1000
+RANDOM_SETTINGS = "jax_default_prng_impl", "jax_threefry_partitionable", "jax_random_seed_offset"
+CPU_FACTS = "vendor_id", "model name", "flags", "CPU part", "Features"  # in Linux's list, for x86 and Arm
 
 _memory: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.Lock()
@@ -38,6 +41,8 @@ _turns: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary
 
 def remembered(key: Hashable, make: Callable[[], T]) -> T:
     """`make()`, once for each of the keys last used. Threads wait only for those that make the same."""
+    kernel.require_threads()
+    key = key, random_settings()
     with _lock:
         turn = _turns.setdefault(key, threading.RLock())
     with turn:
@@ -62,40 +67,81 @@ def folder() -> Path:
     return Path(os.environ.get("COVEY_CACHE") or platformdirs.user_cache_dir("covey"))
 
 
+def random_settings() -> tuple[Any, ...]:
+    """Those of JAX's settings that decide which numbers a seed gives."""
+    return tuple(getattr(jax.config, name, None) for name in RANDOM_SETTINGS)
+
+
 @functools.cache
-def _installation() -> bytes:
-    """A digest of all that a program depends on besides its diagram: our source, JAX and the processor."""
-    digest = hashlib.sha256()
+def source_digest() -> str:
+    """Of covey's own code."""
     spec: Any = util.find_spec("covey")
-    for source in sorted(Path(spec.origin).parent.rglob("*.py")):
-        digest.update(source.read_bytes())
-    device = jax.devices()[0]
-    facts = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]
-    facts += [
-        platform.node(),
-        platform.platform(),
-        platform.python_version(),
-        device.device_kind,
-        _processor(),
-    ]
-    digest.update(repr([*facts, os.environ.get("XLA_FLAGS")]).encode())
-    return digest.digest()
+    sources = sorted(Path(spec.origin).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
 
 
-def _processor() -> str:
-    """Its instruction sets: machines that share a home folder, or an image, may differ in them."""
-    return repr(np.show_config(mode="dicts")["SIMD Extensions"])
+@functools.cache
+def _installation() -> tuple[Any, ...]:
+    """What a program depends on besides its diagram. Machines that agree in this can share programs."""
+    packages = [metadata.version(name) for name in ("jax", "jaxlib", "diffrax")]
+    system = platform.system(), platform.machine(), platform.python_version()
+    device = jax.devices()[0].device_kind, _processor(), os.environ.get("XLA_FLAGS")
+    return source_digest(), packages, system, device
+
+
+def _processor() -> Any:
+    """Its model and instruction sets: machines that share a home folder, or an image, may differ in them."""
+    try:
+        lines = Path("/proc/cpuinfo").read_text().splitlines()
+    except OSError:
+        lines = [platform.processor()]
+    else:
+        lines = sorted({line for line in lines if line.startswith(CPU_FACTS)})
+    return lines, np.show_config(mode="dicts")["SIMD Extensions"]
+
+
+class Loaded:
+    """A program from disk. Some faults show only when it is first called, and it is then made anew."""
+
+    def __init__(self, program: jax.stages.Compiled, remake: Callable[[], jax.stages.Compiled]) -> None:
+        self._program = program
+        self._remake: Callable[[], jax.stages.Compiled] | None = remake
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._program, name)
+
+    def __call__(self, *args: Any) -> Any:
+        if (remake := self._remake) is None:
+            return self._program(*args)
+        try:
+            result = jax.block_until_ready(self._program(*args))
+        except jax.errors.JaxRuntimeError:
+            self._program = remake()
+            result = self._program(*args)
+        self._remake = None
+        return result
 
 
 def stored(key: Hashable, make: Callable[[], list[Any]]) -> list[Any]:
     """Programs or plain data from disk, or made and written there. A folder that fails only costs time."""
-    path = folder() / f"{hashlib.sha256(_installation() + repr(key).encode()).hexdigest()}.program"
+    name = hashlib.sha256(repr((_installation(), random_settings(), key)).encode()).hexdigest()
+    path = folder() / f"{name}.program"
+
+    @functools.cache
+    def made() -> list[Any]:
+        hits, programs = kernel.jax_cache_hits(), make()
+        with contextlib.suppress(Exception):
+            path.unlink(missing_ok=True)
+            if kernel.jax_cache_hits() == hits:
+                _write(path, programs)
+        return programs
+
+    def guarded(index: int, found: Any) -> Any:
+        return Loaded(found, lambda: made()[index]) if isinstance(found, jax.stages.Compiled) else found
+
     with contextlib.suppress(Exception):
-        return _read(path)
-    programs = make()
-    with contextlib.suppress(Exception):
-        _write(path, programs)
-    return programs
+        return [guarded(index, found) for index, found in enumerate(_read(path))]
+    return made()
 
 
 def _read(path: Path) -> list[Any]:
@@ -106,23 +152,14 @@ def _read(path: Path) -> list[Any]:
             raise PermissionError(path)
         data = zlib.decompress(file.read())  # its checksum catches corruption
     name, entries = pickle.loads(data)
-    if b"lapack_" in data or jax.default_backend() != "cpu":
-        # jaxlib loads its linear algebra only when it lowers such a call, and crashes without it.
-        jax.jit(jax.numpy.linalg.inv).lower(np.eye(2))
     if name != path.name:
         raise ValueError(path)
-    return [
-        serialize_executable.deserialize_and_load(entry[0], entry[1], entry[2], None, jax.devices()[:1])
-        if is_code
-        else entry
-        for is_code, entry in entries
-    ]
+    return [kernel.deserialized(entry) if is_code else entry for is_code, entry in entries]
 
 
 def _write(path: Path, programs: list[Any]) -> None:
     entries = [
-        (True, serialize_executable.serialize(p)) if isinstance(p, jax.stages.Compiled) else (False, p)
-        for p in programs
+        (True, kernel.serialized(p)) if isinstance(p, jax.stages.Compiled) else (False, p) for p in programs
     ]
     data = zlib.compress(pickle.dumps((path.name, entries)), 1)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,19 +1,25 @@
-"""Compiles a small loop as one machine function.
+"""All that is particular to XLA, and to the experimental parts of JAX.
 
 XLA's CPU back end runs each fused operation as a separate task, which costs more than the
 arithmetic of a small team. It has a mode for small loops without that cost; here we ask for it.
+Any of these interfaces may be missing from a release of JAX. covey is then slower, and still right.
 """
 
 from __future__ import annotations
 
+import contextlib
+import importlib
 import math
+import os
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jax.experimental.xla_metadata import set_xla_metadata
+import numpy as np
 
+from covey.core.errors import ModelError
 from covey.engine.identity import jaxprs
 
 ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
@@ -35,10 +41,28 @@ PRIMITIVES = frozenset(
 )
 
 
+# The YNNPACK kernels that this turns off are slower than plain loops on a team's short axes.
+PLAIN_LOOPS = {"xla_cpu_experimental_ynn_fusion_type": ""}
+SERIALIZER = "jax.experimental.serialize_executable"
+
+_process = SimpleNamespace(has_threads=False, lost_threads=False, cache_hits=0)
+
+
+def _optional(module: str, name: str) -> Any:
+    """A function of JAX's that is not promised to stay. None if it is gone."""
+    try:
+        return getattr(importlib.import_module(module), name, None)
+    except ImportError:
+        return None
+
+
 def compile_at(lowered: Any, level: int = USUAL) -> Any:
-    # The YNNPACK kernels that this turns off are slower than plain loops on a team's short axes.
-    options = {"xla_backend_optimization_level": level, "xla_cpu_experimental_ynn_fusion_type": ""}
-    return lowered.compile(options if jax.default_backend() == "cpu" else None)
+    """Machine code at one of LLVM's levels, with as many of our options as this XLA knows."""
+    at_level = {"xla_backend_optimization_level": level}
+    for options in (at_level | PLAIN_LOOPS, at_level) if jax.default_backend() == "cpu" else ():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):  # any other fault is raised again below
+            return lowered.compile(options)
+    return lowered.compile()
 
 
 def as_one_kernel(function: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
@@ -59,9 +83,10 @@ def as_one_kernel(function: Callable[..., Any], *args: Any) -> tuple[Any, Any]:
 
     operands = [leaf for leaf in leaves if leaf.size]
     result = anchored(operands)
-    if jax.default_backend() != "cpu" or obstacles(anchored.trace(operands).jaxpr):
+    annotate = _optional("jax.experimental.xla_metadata", "set_xla_metadata")
+    if not annotate or jax.default_backend() != "cpu" or obstacles(anchored.trace(operands).jaxpr):
         return result
-    return set_xla_metadata(result, xla_cpu_small_call="true", inlineable="false")
+    return annotate(result, xla_cpu_small_call="true", inlineable="false")
 
 
 def obstacles(traced: Any) -> set[str]:
@@ -80,3 +105,49 @@ def obstacles(traced: Any) -> set[str]:
         math.prod(v.aval.shape) for eqn in equations if eqn.primitive.name not in moving for v in eqn.outvars
     ]
     return found | ({"a large array"} if max(sizes, default=0) > LARGEST_ARRAY else set())
+
+
+def serialized(program: jax.stages.Compiled) -> Any:
+    """A program as data to pickle. Raises an error where JAX cannot do that."""
+    return importlib.import_module(SERIALIZER).serialize(program)
+
+
+def deserialized(data: Any) -> jax.stages.Compiled:
+    """The program that `serialized` was given."""
+    if b"lapack_" in data[0] or jax.default_backend() != "cpu":
+        # jaxlib loads its linear algebra only when it lowers such a call, and crashes without it.
+        jax.jit(jnp.linalg.inv).lower(np.eye(2))
+    return importlib.import_module(SERIALIZER).deserialize_and_load(*data, None, jax.devices()[:1])
+
+
+def jax_cache_hits() -> int:
+    """How many programs JAX has read from its own disk cache. Serialising one of them drops its code."""
+    return _process.cache_hits
+
+
+def _count_hit(event: str, **details: Any) -> None:
+    _process.cache_hits += event == "/jax/compilation_cache/cache_hits"
+
+
+def require_threads() -> None:
+    """Refuse to run in a fork, which has none of XLA's threads and would wait for them for ever."""
+    if _process.lost_threads:
+        raise ModelError(
+            "covey cannot run in a process that was forked after JAX had started. Use covey.sweep, threads, "
+            'or multiprocessing.get_context("spawn")'
+        )
+
+
+def _note_fork() -> None:
+    _process.lost_threads = _process.has_threads
+
+
+def _note_threads() -> None:
+    # The parent asks, since the child could inherit JAX's lock from a thread that holds it.
+    has_started = _optional("jax._src.xla_bridge", "backends_are_initialized")
+    _process.has_threads = not has_started or has_started()
+
+
+jax.monitoring.register_event_listener(_count_hit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_note_threads, after_in_child=_note_fork)

@@ -115,3 +115,9 @@ covey.simulate(bd, 1e7, 1e5, max_step=1e-3)
             assert b"KeyboardInterrupt" in child.communicate(timeout=120)[1]
         finally:
             child.kill()
+
+
+@pytest.mark.parametrize(("T", "dt"), [(1e300, 0.01), (1e300, 1e-300), (1, 1e-19)])
+def test_a_run_of_countless_samples_is_refused(T, dt):
+    with pytest.raises(covey.ModelError, match="too many samples"):
+        covey.simulate(diagram(a=Decay()), T, dt)
