@@ -1,17 +1,16 @@
 """python-control systems, run by every agent. One with fewer channels than axes runs on each axis."""
 
-import itertools
 from collections.abc import Mapping
 from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from scipy import linalg
 
 from covey.blocks.control_linear import CONTROL, COUPLED
 from covey.core.component import Array, Every
 from covey.core.errors import ModelError
 from covey.core.parameters import option, parameter
+from covey.core.realization import Entry, minimal
 from covey.layout import per_row
 from covey.modeling.block import ContinuousBlock
 from covey.modeling.plant import AgentsBlock, plant_order
@@ -24,17 +23,15 @@ def _matrices(system: Any, where: str) -> list[np.ndarray]:
         return [system.A, system.B, system.C, system.D]
     if not isinstance(system, control.TransferFunction):
         raise ModelError(f"{where}: expected a control.StateSpace or TransferFunction, got {system!r:.60}")
-    # Entry by entry, since python-control needs Slycot for more than one channel.
-    try:
-        entries = [control.ss(system[i, j]) for i, j in itertools.product(*map(range, system.shape))]
-    except ValueError as error:
-        raise ModelError(
-            f"{where}: expected no more zeros than poles; give the derivative a filter"
-        ) from error
-    outputs, inputs = system.shape
-    spread, add = np.tile(np.eye(inputs), (outputs, 1)), np.repeat(np.eye(outputs), inputs, axis=1)
-    A, B, C, D = (linalg.block_diag(*(getattr(entry, name) for entry in entries)) for name in "ABCD")
-    return [A, B @ spread, add @ C, add @ D @ spread]
+
+    def entry(i: int, j: int) -> Entry:
+        num, den = (np.asarray(table[i][j], float) for table in (system.num, system.den))
+        if len(num) > len(den):
+            raise ModelError(f"{where}: expected no more zeros than poles; give the derivative a filter")
+        return np.pad(num, (len(den) - len(num), 0)), den
+
+    rows = [[entry(i, j) for j in range(system.ninputs)] for i in range(system.noutputs)]
+    return minimal(rows, bool(system.dt))
 
 
 def _times(matrix: Array, rows: Array, copies: int) -> Array:
@@ -223,7 +220,9 @@ class SystemPlant(SystemBlock, AgentsBlock):
         if self.x0 is not None:
             return self.start_state(p)
         still = jnp.concatenate([self.A - bool(self.dt) * np.eye(n), self.B], axis=1)
-        at_rest = jnp.linalg.pinv(jnp.concatenate([still, jnp.pad(self.C[:m], ((0, 0), (0, m)))]))[:n, n:]
+        gain = jnp.abs(self.C[:m]).max() + np.finfo(float).tiny  # pinv would take a tiny C for zero
+        positions = jnp.pad(self.C[:m] / gain, ((0, 0), (0, m)))
+        at_rest = jnp.linalg.pinv(jnp.concatenate([still, positions]))[:n, n:] / gain
         state = _times(at_rest, p, self.copies(p))
         seen, wanted = (
             self._outputs()[: 2 * m],

@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose
 from teams import at_start, driven, loop, refused
 
 import covey
-from covey import blocks
+from covey import blocks, diagrams
 
 s = control.tf("s")
 G, K = 2 / (s * (s + 1)), (3 * s + 2) / (0.1 * s + 1)
@@ -85,3 +85,58 @@ def test_a_state_output_and_a_static_gain_equal_the_blocks_written_out():
 )
 def test_systems_that_do_not_fit_are_refused(message, changes):
     refused(message, lambda: loop(**changes()))
+
+
+def entries(*rows):
+    return control.combine_tf([list(row) for row in rows])
+
+
+@pytest.mark.parametrize(
+    ("system", "states"),
+    [
+        (entries([1 / (s**2 - 1)], [s / (s**2 - 1)]), 2),
+        (entries([1 / s**3], [1 / s**2], [1 / s]), 3),
+        (entries([1 / (s - 1), 2 / (s - 1)], [3 / (s - 1), 6 / (s - 1)]), 1),
+        (entries([1 / (s - 1), 2 / (s - 1)], [3 / (s - 1), 7 / (s - 1)]), 2),
+        (entries([1 / (s - 0.3), 0 * s], [1 / ((s - 0.3) * (s + 0.7)), (s + 1) / (s + 2)]), 3),
+        (entries([1 / (s + 1), 1e-12 / (s + 2)]), 2),
+        (entries([1e9 / (s * (s + 1e5))], [1e-3 / (s + 1e5)]), 2),
+        (entries([(s + 2e-3) / (s + 1e-3) / (s + 1e3)], [1 / (s + 1e3)]), 2),
+        ((s - 0.1) / ((s - 0.1) * (s + 3)), 1),
+        ((s + 1) / (s + 1), 0),
+    ],
+)
+def test_a_transfer_matrix_has_as_many_states_as_its_mcmillan_degree(system, states):
+    block = blocks.TeamSystem(system)
+    assert len(block.A) == states
+    realised = control.ss(block.A, block.B, block.C, 0 if block.D is None else block.D)
+    for point in 0.01j, 2j, 300j:
+        assert_allclose(realised(point), system(point), rtol=1e-7, atol=1e-15 * np.abs(system(point)).max())
+
+
+def test_a_slow_mode_is_not_lost_beside_a_far_faster_one():
+    block = blocks.TeamSystem(entries([(s + 2e-6) / (s + 1e-6) / (s + 1e6)], [1 / (s + 1e6)]))
+    assert_allclose(-block.C @ np.linalg.solve(block.A, block.B), [[2e-6], [1e-6]], rtol=1e-7)
+
+
+def test_a_fast_sampled_transfer_matrix_keeps_each_state_once():
+    position, velocity = (control.c2d(part / (s**2 - 1), 1e-3) for part in (1, s))
+    assert len(blocks.TeamSystem(entries([position], [velocity])).A) == 2
+    assert len(blocks.TeamSystem(control.c2d((s + 1) * (s + 3) / (s + 2) ** 3, 1e-4)).A) == 3
+
+
+def test_an_unstable_transfer_matrix_in_a_loop_equals_its_state_space_form():
+    def error(system):
+        bd = diagrams.formation(plant=blocks.SystemPlant(system), controller=blocks.ConsensusPD(40, 20))
+        return covey.simulate(bd, 60, 1)["e"][-1]
+
+    wanted = error(control.ss([[0, 1], [1, 0]], [[0], [1]], np.eye(2), 0))
+    assert_allclose(error(entries([1 / (s**2 - 1)], [s / (s**2 - 1)])), wanted, atol=1e-4)
+
+
+@pytest.mark.parametrize("start", [0, 1e-9])
+def test_tiny_coefficients_of_a_fast_sampled_system_survive(start):
+    dt = 1e-5
+    triple_integrator = control.tf(np.array([1, 4, 1]) * dt**3 / 6, [1, -3, 3, -1], dt)
+    run = covey.simulate(driven(blocks.SystemPlant(triple_integrator, p0=[start]), 1, u=1), 100 * dt, 10 * dt)
+    assert_allclose(run["block"].squeeze() - start, run["time"] ** 3 / 6, rtol=1e-6, atol=1e-20)
