@@ -15,6 +15,7 @@ import jax
 import numpy as np
 from bdsim import blocks
 
+from covey.bdsim_engine.noise import NOISE, seed_of
 from covey.hierarchy.wiring import Wiring
 from covey.model.netlist import Netlist
 from covey.modeling.diagram import Diagram
@@ -40,6 +41,9 @@ class Loan:
         self._changed: dict[Any, list[str]] = {}
         for block in leaves:
             vars(block).update(_adapted(block))
+        for node in netlist.nodes.values():
+            if isinstance(node.part, NOISE):
+                vars(node.part).update(seed=seed_of(node.part, node.path, seed))
 
     def __enter__(self) -> Loan:
         return self

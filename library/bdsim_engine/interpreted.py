@@ -107,7 +107,7 @@ def _run_to_end(recorder: Recorder, netlist: Netlist) -> Failure | None:
     except Finished as finished:
         return finished.failure
     except IntegrationFailureError:
-        return Failure(False, recorder.t, recorder.fastest().path)
+        return recorder.stall()
     except RuntimeError as error:
         failed = error if isinstance(error, BlockRuntimeError) else error.__context__
         if not isinstance(failed, BlockRuntimeError):

@@ -9,6 +9,7 @@ import bdsim
 import numpy as np
 
 from covey.bdsim_engine.guards import Layers, Stops
+from covey.bdsim_engine.noise import Erratic, is_erratic
 from covey.core.errors import ModelError
 from covey.engine.driver import ROUNDING, TOO_LARGE
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
@@ -153,8 +154,16 @@ class Recorder:
         self.evaluations += 1
         diverged = np.iscomplexobj(self.rates) or not _bounded(self.rates)
         if diverged or (self.evaluations % 1000 == 0 and self.watch.stalled(t, self.evaluations)):
-            raise Finished(Failure(diverged, t, self.fastest().path))
+            raise Finished(Failure(True, t, self.fastest().path) if diverged else self.stall())
         return self.rates
+
+    def stall(self) -> Failure:
+        """The failure of a run whose steps have all but stopped."""
+        state_map = self._evaluate(self.t)
+        for block, node in self.nodes.items():
+            if block.nout and is_erratic(block, self.t, state_map.get(block)):
+                return Erratic(False, self.t, node.path)
+        return Failure(False, self.t, self.fastest().path)
 
     def fastest(self) -> Node:
         """The block with the largest rate."""

@@ -18,6 +18,7 @@ from covey.core.memory import require_memory
 from covey.core.parameters import option, parameter
 from covey.engine.lanes import LANES
 from covey.engine.settings import ATOL, RTOL
+from covey.graph.graph import Graph
 from covey.modeling.modifiers import modified
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name, functions
@@ -123,7 +124,7 @@ def _checked_teams(study: Study) -> dict[int, int]:
     for run in study.plan.along_each_axis():
         with modified(study.bd, study.modifiers(run)):
             graph = getattr(study.bd, "graph", None)
-            teams.setdefault(graph.size if graph else 0, run)
+            teams.setdefault(graph.size if isinstance(graph, Graph) else 0, run)  # bdsim's is a method
     return teams
 
 
