@@ -21,7 +21,7 @@ from covey.blocks.control_rise import AdaptiveGain, FilteredError
 from covey.blocks.control_systems import SystemController, SystemPlant, TeamSystem
 from covey.blocks.coupling import FixedMode, FixedOffsets, FormationError, GraphCoupling, Split
 from covey.blocks.delays import Arrival, History, Interpolation
-from covey.blocks.disturbances import SinusoidalDisturbance
+from covey.blocks.disturbances import DisturbanceRows, SinusoidalDisturbance
 from covey.blocks.leaders import ConstantLeader, VanDerPolLeader
 from covey.blocks.mpc_deadline import DeadlinePlan, MatchingGains
 from covey.blocks.mpc_expected_cost import ExpectedCost
@@ -63,6 +63,7 @@ __all__ = [
     "CooperativeAdaptive",
     "DeadZone",
     "DeadlinePlan",
+    "DisturbanceRows",
     "DoubleIntegrator",
     "ElmanNet",
     "EventTrigger",

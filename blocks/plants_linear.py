@@ -43,6 +43,10 @@ class LinearAgents(ContinuousBlock):
     def input_count(self) -> int:
         return int(self.matrix("B").shape[1])
 
+    @property
+    def disturbance_count(self) -> int:
+        return int(self.matrix("Bd").shape[1])
+
     def follows(self, name: str) -> bool:
         return super().follows(name) or (name == "starts" and self.x0 is None)
 

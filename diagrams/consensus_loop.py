@@ -9,7 +9,7 @@ from covey import blocks
 from covey.blocks.switching import as_transition
 from covey.core.component import Array, Every
 from covey.core.errors import ModelError
-from covey.diagrams.formation_defaults import PAPER
+from covey.diagrams.formation_defaults import PAPER, offer_disturbance
 from covey.diagrams.neural_mpc import NeuralMpc
 from covey.graph.graph import Graph, as_graph
 from covey.layout import shared
@@ -93,7 +93,7 @@ def switching_consensus(
     bd.add("plant", plant, clock=physics, u=applied)
     if disturbance is not None:
         bd.add("disturbance", disturbance, clock=physics)
-        bd.offer(w="disturbance.w")
+        offer_disturbance(bd, "disturbance.w", "channel")
     bd.offer(x="plant.x", error="errors.error", coupled="coupling.coupled", mode="switching.mode")
 
     bd.expose("x", "x", ("agent", "state"), description="the agents' states")

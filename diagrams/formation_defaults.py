@@ -9,6 +9,7 @@ import numpy as np
 
 from covey import blocks, shapes
 from covey.core.component import Every
+from covey.hierarchy.wiring import Wiring
 from covey.layout import shared
 from covey.modeling.diagram import Diagram
 
@@ -44,6 +45,8 @@ class Formation(Diagram):
     """
 
     paper_values: Defaults | None = None
+    paper_disturbance: tuple[Any, ...] = ()
+    """The very arrays of the default disturbance. A modifier puts others there, and makes it the user's."""
 
     def assign(self, name: str, value: Any, where: str = "") -> None:
         super().assign(name, value, where)
@@ -58,6 +61,8 @@ class Formation(Diagram):
 
         def given(path: str) -> Any:
             part, _, name = path.rpartition(".")
+            if part and part not in self.wiring.parts:
+                return PAPER
             value: Any = getattr(self.wiring.parts[part] if part else self, "settings", {}).get(name)
             return PAPER if path in old.values and np.array_equal(value, old.values[path]) else value
 
@@ -66,14 +71,61 @@ class Formation(Diagram):
             axes_of(agents, self.wiring.parts["plant"], map(given, ("offsets", "starts")), start) or old.axes
         )
         if (agents, axes) == (old.agents, old.axes):
+            self.fit_disturbance()
             return {}
         self.paper_values = Defaults.of(
             agents, axes, old.is_spread, lambda p: p in old.values and given(p) is PAPER
         )
-        return self.paper_values.values
+        is_fitted = self.fit_disturbance(anew=True)
+        values = self.paper_values.values.items()
+        return {path: value for path, value in values if not (is_fitted and path.startswith("disturbance."))}
+
+    def fit_disturbance(self, anew: bool = False) -> bool:
+        """Give the paper's disturbance to the paper's plant alone. False if the user has chosen one."""
+        paper = self.paper_values.values if self.paper_values else {}
+        block = self.wiring.parts.get("disturbance")
+        arrays = map(id, getattr(block, "settings", {}).values())
+        is_papers = self.paper_disturbance and list(arrays) == list(map(id, self.paper_disturbance))
+        if "disturbance.amplitude" not in paper or (block is not None and not is_papers):
+            return False
+        is_wanted = isinstance(self.wiring.parts["plant"], blocks.TwoLinkArm)
+        if is_wanted == (block is not None) and not anew:
+            return True
+        self.wiring = _undisturbed(self.wiring)
+        if is_wanted:
+            block = blocks.SinusoidalDisturbance(
+                paper["disturbance.amplitude"], 1, paper["disturbance.phase"]
+            )
+            self.paper_disturbance = tuple(self.add("disturbance", block).settings.values())
+            offer_disturbance(self, "disturbance.w")
+        return True
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"paper_values": self.paper_values}
+        return super().__getstate__() | {
+            "paper_values": self.paper_values,
+            "paper_disturbance": self.paper_disturbance,
+        }
+
+
+def offer_disturbance(bd: Diagram, source: str, dim: str = "axis") -> None:
+    """Put a disturbance on the bus, and record it as `w`."""
+    bd.offer(w=source)
+    bd.add("acting", blocks.DisturbanceRows())
+    bd.expose("w", "acting.rows", ("agent", dim), description="disturbance")
+
+
+def _undisturbed(wiring: Wiring) -> Wiring:
+    """A copy without the disturbance and what `offer_disturbance` has added."""
+
+    def without(entries: dict[str, Any], *names: str) -> dict[str, Any]:
+        return {name: entry for name, entry in entries.items() if name not in names}
+
+    return dataclasses.replace(
+        wiring,
+        parts=without(wiring.parts, "disturbance", "acting"),
+        bus=without(wiring.bus, "w"),
+        exposed=without(wiring.exposed, "w"),
+    )
 
 
 def axes_of(agents: int, plant: Any, tables: Iterable[Any], leader_start: Any) -> int | None:

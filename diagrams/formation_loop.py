@@ -5,7 +5,7 @@ from typing import Any
 from covey import blocks
 from covey.core.component import Component
 from covey.core.parameters import parameter
-from covey.diagrams.formation_defaults import PAPER, Defaults, Formation, axes_of
+from covey.diagrams.formation_defaults import PAPER, Defaults, Formation, axes_of, offer_disturbance
 from covey.diagrams.neural_rise import NeuralRise
 from covey.graph.graph import Graph, as_graph
 from covey.hierarchy.wiring import ports
@@ -41,7 +41,7 @@ def formation(
         controller: a block that gives `u` from any of `x`, `error`, `coupled`, `mode` and `shortfall`,
             or a python-control system.
         leader: a block with the output `x`, a plant, or None for a team that agrees among itself.
-        disturbance: a block with the output `w`, or None.
+        disturbance: a block with the output `w`, or None. The paper's comes only with a `TwoLinkArm`.
         actuator: a block between the controller and the plant.
         coupling: the block that gives `coupled`, such as a `Network`. By default it is exactly H·error.
         switching: a block with the output `mode`, such as a `ModeSchedule`, for a list of graphs.
@@ -91,13 +91,10 @@ def formation(
         bd.offer(shortfall="limits")
         bd.expose("command", "controller.u", ("agent", "axis"), unit="{u}")
     bd.add("plant", plant, u=applied)
-    if disturbance is PAPER:
-        disturbance = blocks.SinusoidalDisturbance(
-            paper["disturbance.amplitude"], 1, paper["disturbance.phase"]
-        )
-    if disturbance is not None:
+    if disturbance is not PAPER and disturbance is not None:
         bd.add("disturbance", disturbance)
-        bd.offer(w=output("disturbance", "w"))
+        offer_disturbance(bd, output("disturbance", "w"))
+    bd.fit_disturbance()
     bd.add("switching", blocks.FixedMode() if switching is None else switching)
     bd.offer(
         x="plant.x",

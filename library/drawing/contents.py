@@ -11,7 +11,7 @@ from covey.drawing.ordering import forward
 from covey.hierarchy.wiring import BOUNDARY, End, Wiring, ports
 
 MOST_BLOCKS = 500
-RECORDERS = ("Split",)  # left out where they feed no block
+RECORDERS = ("Split", "DisturbanceRows")  # left out where they feed no block
 BUSY = 30  # wires on one level
 SHARED = 3  # blocks that read one signal
 
