@@ -17,7 +17,8 @@ _HOMES = {
     "modeling.plant": ("AgentsBlock", "PlantBlock"),
     "core.rank_one": ("RankOne",),
     "simulation": ("simulate",),
-    "results.storage": ("export", "load", "save"),
+    "results.storage": ("export", "save"),
+    "results.loading": ("load",),
     "studies": ("gradient", "sweep", "tune"),
     "modeling.subsystem": ("Subsystem",),
     "results.tables": ("Table",),
@@ -42,7 +43,8 @@ if TYPE_CHECKING:
     from covey.modeling.diagram import Diagram
     from covey.modeling.plant import AgentsBlock, PlantBlock
     from covey.modeling.subsystem import Subsystem
-    from covey.results.storage import export, load, save
+    from covey.results.loading import load
+    from covey.results.storage import export, save
     from covey.results.tables import Table
     from covey.simulation import simulate
     from covey.studies import gradient, sweep, tune

@@ -56,7 +56,8 @@ def test_the_dependencies_are_what_the_source_imports():
     used = {name.partition(".")[0] for name in names} - {"covey", *sys.stdlib_module_names}
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]["dependencies"]
     indirect = {"h5py", "ml-dtypes"}  # of h5netcdf and JAX
-    assert {re.match(r"[\w-]+", requirement)[0] for requirement in declared} == used | indirect
+    optional = {"distributed"}  # of the extra "cluster"
+    assert {re.match(r"[\w-]+", requirement)[0] for requirement in declared} == (used - optional) | indirect
 
 
 def run(*command, **options):

@@ -8,10 +8,12 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+import bdsim
 import numpy as np
 import xarray as xr
 
 from covey.core.component import Port
+from covey.core.parameters import Configurable
 from covey.engine.outcome import Failure, Outcome
 from covey.graph.graph import Graph
 from covey.model.netlist import Netlist, Node, Scope, Source
@@ -167,3 +169,19 @@ def _plain(value: Any) -> Any:
     if value.size > LISTED_VALUES:
         return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
     return value.tolist()
+
+
+def values_json(values: Mapping[str, Any]) -> str:
+    """Values as text. A block is noted by its class and settings, and a function by its name."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, Graph | np.ndarray | np.generic):
+            return _plain(value)
+        if isinstance(value, bdsim.Block):
+            settings = value.settings if isinstance(value, Configurable) else value.parameters()
+            return {"block": type(value).__name__, "values": settings}
+        if hasattr(value, "__array__"):
+            return np.asarray(value)
+        return getattr(value, "__name__", None) or repr(value)
+
+    return json.dumps(values, default=plain, ensure_ascii=False, skipkeys=True)

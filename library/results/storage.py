@@ -34,11 +34,12 @@ def as_run(run: Any) -> xr.Dataset:
 
 def _versions(run: xr.Dataset) -> dict[str, str]:
     """Of Python and the packages that decide a run's numbers. A loaded run keeps its own."""
-    return run.encoding.get("versions") or {"python": platform.python_version(), **_installed()}
+    return run.encoding.get("versions") or {"python": platform.python_version(), **installed()}
 
 
 @functools.cache
-def _installed() -> dict[str, str]:
+def installed() -> dict[str, str]:
+    """The version of each of `PACKAGES`."""
     return {name: d.version for name in PACKAGES for d in importlib.metadata.distributions(name=name)}
 
 
@@ -64,7 +65,7 @@ def save(run: xr.Dataset, path: PathLike) -> None:
             raise ModelError(f"cannot write {path}: {error}") from error
 
 
-def load(path: PathLike) -> xr.Dataset:
+def read(path: PathLike) -> xr.Dataset:
     """Read what `save` wrote. The result is identical to what was saved."""
     if not Path(path).expanduser().is_file():
         raise ModelError(f"cannot read {path}: there is no such file")

@@ -24,21 +24,22 @@ class Axis(NamedTuple):
     values: dict[str, list[Any]]
 
 
+def _are_labels(values: Iterable[Any]) -> bool:
+    """Whether they are all text or all numbers, as a file's coordinate must be."""
+    return any(all(isinstance(value, kind) for value in values) for kind in (str, int | float | np.number))
+
+
 def _choices(path: str, given: Any) -> tuple[np.ndarray, list[Any]]:
     """The labels and the values of one swept path."""
     if isinstance(given, Mapping):
-        return np.array([str(label) if isinstance(label, tuple) else label for label in given]), list(
-            given.values()
-        )
+        return np.array(list(given if _are_labels(given) else map(str, given))), list(given.values())
     if isinstance(given, str | bdsim.Block) or not np.iterable(given):
         raise ModelError(f"{path}: expected a list of values to sweep over, got {given!r:.60}")
     plain = hasattr(given, "__array__") and "agent" not in getattr(given, "dims", ())[1:]
     values = list(np.asarray(given) if plain else given)
     if not values:
         raise ModelError(f"{path}: there are no values to sweep over")
-    if all(isinstance(value, str) for value in values) or all(
-        isinstance(v, int | float | np.number) for v in values
-    ):
+    if _are_labels(values):
         return np.array(values), values
     names = [type(value).__name__ if value is not None else "None" for value in values]
     by_name = any(isinstance(value, bdsim.Block) for value in values) and len(set(names)) == len(names)
@@ -63,13 +64,15 @@ class Plan:
     ) -> None:
         self.axes: list[Axis] = []
         self.coords: dict[str, Any] = {}
+        self.labelled: dict[str, dict[str, Any]] = {}
+        """By path and label, the values that their labels do not tell, such as arrays and blocks."""
         for path in over.keys() & paired:
             raise ModelError(f"{path} is both in over= and in paired=")
         for path, given in over.items():
-            labels, values = _choices(path, given)
+            labels, values = self._read(path, given)
             self.axes.append(Axis(path, labels, {path: values}))
         if paired:
-            lists = {path: _choices(path, given) for path, given in paired.items()}
+            lists = {path: self._read(path, given) for path, given in paired.items()}
             lengths = {path: len(values) for path, (_, values) in lists.items()}
             if len(set(lengths.values())) > 1:
                 raise ModelError(f"paired: expected lists of equal length, got {lengths}")
@@ -83,6 +86,12 @@ class Plan:
         self.dims = tuple(axis.name for axis in self.axes)
         self.shape = tuple(len(axis.labels) for axis in self.axes)
         self.size = math.prod(self.shape)
+
+    def _read(self, path: str, given: Any) -> tuple[np.ndarray, list[Any]]:
+        labels, values = _choices(path, given)
+        if isinstance(given, Mapping) or not _are_labels(values):
+            self.labelled[path] = dict(zip(map(str, labels), values, strict=True))
+        return labels, values
 
     def case(self, run: int) -> int:
         """Runs of one case differ in their seed alone."""

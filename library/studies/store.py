@@ -3,60 +3,61 @@
 from __future__ import annotations
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from covey.core.errors import ModelError
-from covey.results.files import is_draft, writing
-from covey.results.storage import load, save
+from covey.engine import cache
+from covey.results.files import PathLike, is_draft, writing
+from covey.results.grid import Grid
+from covey.results.loading import GRID, MANIFEST, STORE_FORMAT, chunk_name, manifest_of
+from covey.results.storage import installed, read, save
 from covey.simulation import Job
 from covey.studies.digest import digest
-from covey.studies.study import Study
-
-FORMAT = 1
+from covey.studies.study import RUN_AGAIN, Study
 
 
 class Store:
-    """A folder with `study.json` and one netCDF file for each finished chunk."""
+    """A folder with a manifest, the sweep's grid, and one netCDF file for each finished chunk."""
 
-    def __init__(self, folder: str | os.PathLike[str], study: Study, chunk: int) -> None:
-        self.folder, manifest = Path(folder).expanduser(), Path(folder).expanduser() / "study.json"
-        ours = {"format": FORMAT, "study": identify(study), "chunk": chunk}
+    def __init__(self, folder: PathLike, study: Study, grid: Grid, chunk: int) -> None:
+        self.folder = Path(folder).expanduser()
+        # Two commits may have one version number, so the source tells whether it is the same covey.
+        writer = {"format": STORE_FORMAT, "covey": installed().get("covey"), "source": cache.source_digest()}
+        ours = writer | {"study": identify(study), "chunk": chunk, "dims": grid.dims, "metrics": grid.metrics}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             if all(map(is_draft, self.folder.iterdir())):  # a kill may have left one
-                with writing(manifest) as draft:
+                with writing(self.folder / MANIFEST) as draft:
                     draft.write_text(json.dumps(ours))
         except OSError as error:
             raise ModelError(f"store: cannot write to {self.folder}: {error.strerror}") from error
-        try:
-            found = json.loads(manifest.read_text())
-            same, self.chunk = (found["format"], found["study"]) == (FORMAT, ours["study"]), found["chunk"]
-        except (OSError, ValueError, KeyError, TypeError):
+        if (found := manifest_of(self.folder)) is None:
+            raise ModelError(f"store: {self.folder} holds files that are no covey study; name another folder")
+        if any(found.get(key) != value for key, value in writer.items()):
             raise ModelError(
-                f"store: {self.folder} holds files that are no covey study; name another folder"
-            ) from None
-        if not same:
+                f"store: {self.folder} was written by another version of covey, whose numbers may differ. "
+                f"Open it with covey.load({str(self.folder)!r}), and name another folder for this sweep"
+            )
+        if found["study"] != ours["study"]:
             raise ModelError(
                 f"store: {self.folder} holds a different study; name another folder, or delete that one"
             )
-
-    def _path(self, runs: range) -> Path:
-        return self.folder / f"runs-{runs.start}-{runs.stop}.nc"
+        self.chunk: int = found["chunk"]
+        save(grid.frame, self.folder / GRID)
 
     def read(self, runs: range) -> xr.Dataset | None:
-        """A finished chunk. None if it is not there, is damaged, or was cut short by the clock."""
+        """A finished chunk. None if it is not there, is damaged, or has a run that is worth another try."""
         try:
-            chunk = load(self._path(runs))
+            chunk = read(self.folder / chunk_name(runs))
         except ModelError:
             return None
-        return None if any(status.startswith("timed out") for status in chunk["status"].values) else chunk
+        return None if chunk.attrs[RUN_AGAIN] else chunk
 
     def write(self, runs: range, chunk: xr.Dataset) -> None:
-        save(chunk, self._path(runs))
+        save(chunk, self.folder / chunk_name(runs))
 
 
 def identify(study: Study) -> str:
@@ -69,7 +70,8 @@ def identify(study: Study) -> str:
             jobs.append(str(error))
         else:
             jobs.append(_digest(_describe(job)))
-    return _digest((jobs, (plan.axes, study.settings, study.options, study.metrics, study.keeps_signals)))
+    kept = study.metrics, study.keeps_signals, study.only
+    return _digest((jobs, plan.axes, study.settings, study.options, kept, cache.random_settings()))
 
 
 def _digest(value: Any) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,11 +17,15 @@ from covey.engine.compiled import Runner
 from covey.engine.lanes import LANES, LaneProgram, suits_lanes
 from covey.engine.outcome import Outcome
 from covey.engine.settings import Settings
+from covey.results.dataset import choose_signals, dataset
+from covey.results.grid import marked
+from covey.results.stack import Stack
 from covey.simulation import Job
 from covey.studies.plan import Plan
-from covey.studies.stack import Stack
 
 OK = "ok"
+RUN_AGAIN = "run_again"
+"""A chunk's attribute: 1 if a run of it was ended from outside, and so might finish another time."""
 
 
 class Abandoned(Exception):
@@ -36,6 +40,8 @@ class Study:
     params: Mapping[str, Any]
     metrics: Mapping[str, Callable[[xr.Dataset], Any]]
     keeps_signals: bool
+    only: list[str] | None
+    """The signals to keep, where the runs record more for the metrics."""
     timeout: float
     options: dict[str, Any]
     """For `Job`."""
@@ -50,40 +56,49 @@ class Study:
     def job(self, run: int) -> Job:
         return Job(self.bd, self.modifiers(run), self.settings, **self.options, warned=self.warned)
 
+    def kept(self, job: Job) -> list[str]:
+        """The names of a job's signals that go into the result."""
+        if not self.keeps_signals:
+            return []
+        return list(job.recording if self.only is None else choose_signals(job.netlist, (), self.only))
+
     def run_chunk(self, runs: range) -> xr.Dataset:
         """The results of these runs, along the dimension "run"."""
         cases = [list(group) for _, group in itertools.groupby(runs, self.plan.case)]
         if len(cases) == 1:
             return self._run_case(cases[0])
-        stack = Stack(len(runs))
-        for case in cases:
-            stack.insert(range(case[0] - runs.start, case[-1] + 1 - runs.start), self._run_case(case))
-        return stack.dataset()
+        return joined(map(self._run_case, cases), len(runs))
 
     def _run_case(self, runs: list[int]) -> xr.Dataset:
         try:
             job = self.job(runs[0])
         except ModelError as error:
-            return xr.Dataset({"status": ("run", np.array([f"refused: {error}"] * len(runs), object))})
+            return marked(f"refused: {error}", len(runs)).assign_attrs({RUN_AGAIN: 0})
+        ended: Iterator[tuple[str | Abandoned, list[np.ndarray]]]
         if together := self._run_together(job, runs):
             ended = ((OK, list(columns)) for columns in zip(*together, strict=True))
         else:
             seeds = self.plan.seeds(runs) or [self.settings.seed]
             ended = (self._run(job.run, seed, run == 0) for run, seed in zip(runs, seeds, strict=True))
         statuses, kept, measured = np.empty(len(runs), object), [], Stack(len(runs))
+        places = {name: list(job.recording).index(name) for name in self.kept(job)}
+        run_again = False
         for index, (status, columns) in enumerate(ended):
+            run_again |= isinstance(status, Abandoned)
             if self.metrics and status == OK:  # a metric of a run that broke off would pass for a real one
-                status, row = self._measure(job, columns, is_first=runs[index] == 0)
+                status, row = self._measure(job, columns, places, is_first=runs[index] == 0)
                 measured.insert(range(index, index + 1), row)
-            statuses[index] = status
-            if self.keeps_signals:
-                kept.append(columns)
+            statuses[index] = str(status)
+            kept.append([columns[place] for place in places.values()] if columns else [])
         result = measured.dataset()
         if any(kept):
-            signals = job.dataset(together or _padded(kept, int(self.settings.samples)), leading=("run",))
+            samples, dt = int(self.settings.samples), float(self.settings.dt)
+            stacked = [together[place] for place in places.values()] if together else _padded(kept, samples)
+            recording = {name: job.recording[name] for name in places}
+            signals = dataset(job.netlist, recording, stacked, dt, ("run",))
             result = signals.merge(result, join="outer", compat="override") if result else signals
         result["status"] = "run", statuses
-        return result
+        return result.assign_attrs({RUN_AGAIN: int(run_again)})
 
     def has_lanes(self, job: Job) -> bool:
         """Whether seeds run in vector lanes. It takes many of them to repay that second program."""
@@ -97,8 +112,9 @@ class Study:
         seeds, program = self.plan.seeds(runs), LaneProgram(job.netlist, job.sources, str(job.solver))
         runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
         shapes = [(int(self.settings.samples), *shape[1:]) for shape in runner.machine.shapes]
+        kept = self.kept(job)
         columns = [
-            self.room(name, runs, shape) if self.room else np.empty((len(runs), *shape))
+            self.room(name, runs, shape) if self.room and name in kept else np.empty((len(runs), *shape))
             for name, shape in zip(job.recording, shapes, strict=True)
         ]
         for start in range(0, len(runs), LANES):
@@ -111,7 +127,7 @@ class Study:
 
     def _run(
         self, run: Callable[..., Outcome], seed: Any, is_first: bool = False
-    ) -> tuple[str, list[np.ndarray]]:
+    ) -> tuple[str | Abandoned, list[np.ndarray]]:
         """The status of a run, and its samples."""
         deadline = time.monotonic() + self.timeout
 
@@ -124,17 +140,19 @@ class Study:
         except Abandoned as reason:
             if self.cancelled:
                 raise
-            return str(reason), []
+            return reason, []
         except ModelError as error:  # bdsim's engine finds some faults only as it starts
             if is_first:
                 raise
             return f"refused: {error}", []
         return str(outcome.failure or OK), outcome.columns
 
-    def _measure(self, job: Job, columns: list[np.ndarray], is_first: bool) -> tuple[str, xr.Dataset]:
+    def _measure(
+        self, job: Job, columns: list[np.ndarray], kept: Iterable[str], is_first: bool
+    ) -> tuple[str, xr.Dataset]:
         """A metric that fails on the first run is taken to be wrong. Later it costs no other run's work."""
         run, status, row = job.dataset(columns).assign_attrs(job.attributes), OK, {}
-        for name in self.metrics.keys() & {"status", "run", *(run.variables if self.keeps_signals else ())}:
+        for name in self.metrics.keys() & {"status", "run", *kept, *(run.coords if kept else ())}:
             raise ModelError(f"metrics: the name {name!r} is taken")
         for name, metric in self.metrics.items():
             try:
@@ -147,6 +165,15 @@ class Study:
                 if value.ndim or not np.isnan(value.data):  # one NaN stands for a whole missing array too
                     row[name] = value
         return status, xr.Dataset(row).expand_dims("run")
+
+
+def joined(parts: Iterable[xr.Dataset], size: int) -> xr.Dataset:
+    """One chunk of `size` runs, from its parts in order."""
+    stack, start, run_again = Stack(size), 0, 0
+    for part in parts:
+        stack.insert(runs := range(start, start + part.sizes["run"]), part)
+        start, run_again = runs.stop, run_again | part.attrs[RUN_AGAIN]
+    return stack.dataset().assign_attrs({RUN_AGAIN: run_again})
 
 
 def _as_variable(name: str, value: Any) -> xr.DataArray:

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import bdsim
-import numpy as np
 import xarray as xr
 
 from covey.core.errors import ModelError
@@ -20,14 +18,18 @@ from covey.engine.lanes import LANES
 from covey.engine.settings import ATOL, RTOL
 from covey.graph.graph import Graph
 from covey.modeling.modifiers import modified
+from covey.results.dataset import values_json
+from covey.results.grid import Grid
+from covey.results.stack import Stack
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name, functions
 from covey.studies.plan import STATUS_BYTES, Plan
-from covey.studies.stack import Stack
 from covey.studies.store import Store
 from covey.studies.study import Study
+from covey.studies.workers import cluster_threads, in_threads, on_cluster
 
 CHUNK_RUNS = 32
+CLUSTER_THREADS = 32  # chunks are sized for at least so many, as a queue's workers join one by one
 COUNT = option(None, at_least=1)
 POSITIVE = parameter(ndim=0, above=0, finite=False)
 
@@ -65,8 +67,10 @@ def sweep(
         over: for each dotted path, a list of values or blocks, or a dict of them by label.
         paired: lists of equal length that are stepped through together, or a DataFrame of such columns.
         seeds: the seeds to run each case with.
-        metrics: functions of one run, by name. Only they are kept, unless `signals` is given too.
-        store: a folder for finished chunks. The same call carries on from it after a kill.
+        metrics: functions of one run, by name. They see the usual signals, `record` and `signals`.
+            Only the metrics and `signals` are kept.
+        store: a folder for finished chunks. The same call carries on from it after a kill,
+            and `covey.load` opens it.
         client: a `dask.distributed.Client` to run on, in place of this machine's cores.
         workers: how many runs go at once on this machine; one per core by default.
         chunk: how many runs are handed out, and stored, at a time.
@@ -81,37 +85,50 @@ def sweep(
     budget = float(POSITIVE.clean(memory, "memory, in bytes"))
     record = [record] if isinstance(record, str) else list(record)
     signals = signals if signals is None else [signals] if isinstance(signals, str) else list(signals)
-    keeps_signals = not metrics or bool(signals)
-    options = {"record": record, "signals": signals or None, "engine": engine, "solver": solver}
-    study = Study(bd, plan, settings, params or {}, metrics, keeps_signals, limit, options)
+    # Metrics see the usual signals too, though only those that are named are kept.
+    only = signals if metrics and signals else None
+    recorded = (
+        {"record": record + only, "signals": None} if only else {"record": record, "signals": signals or None}
+    )
+    options = recorded | {"engine": engine, "solver": solver}
+    study = Study(bd, plan, settings, params or {}, metrics, bool(only or not metrics), only, limit, options)
     teams, first = _checked_teams(study), study.job(0)
     run_bytes = _bytes_of_a_run(study, first, teams)
 
-    threads = sum(client.nthreads().values()) if client else COUNT.clean(workers, "workers") or cores()
-    threads = max(1, threads)
+    threads = (
+        max(cluster_threads(client), CLUSTER_THREADS)
+        if client
+        else COUNT.clean(workers, "workers") or cores()
+    )
     fitting = int(min(budget / (6 * threads * run_bytes + 1), plan.size))
     usual = min(CHUNK_RUNS, plan.size // (8 * threads))
     if study.has_lanes(first):
         usual = LANES * min(8, math.ceil(plan.size / (2 * threads * LANES)))
     size = COUNT.clean(chunk, "chunk") or max(1, min(usual, fitting))
-    kept = Store(store, study, size) if store is not None else None
+    grid = _grid(study, first)
+    kept = Store(store, study, grid, size) if store is not None else None
     size = kept.chunk if kept else size
-    chunks = (range(start, min(start + size, plan.size)) for start in range(0, plan.size, size))
 
-    result, done = Stack(plan.size), 0
-    study.room = result.room if keeps_signals and not client else None
-    pool = client.get_executor(pure=False) if client else ThreadPoolExecutor(threads)
+    result, done, missing = Stack(plan.size), 0, []
+    study.room = None if client else result.room
     with progress_bar(plan.size, "runs") as report:
+        for runs in (range(start, min(start + size, plan.size)) for start in range(0, plan.size, size)):
+            if kept and (part := kept.read(runs)) is not None:
+                result.insert(runs, part)
+                report(done := done + len(runs))
+            else:
+                missing.append(runs)
+        finished = on_cluster(study, missing, client) if client else in_threads(study, missing, threads)
         try:
-            for runs, part in _completed(study, chunks, pool, 2 * threads, kept):
+            for runs, part in finished:
+                if kept:
+                    kept.write(runs, part)
                 result.insert(runs, part)
                 report(done := done + len(runs))
         finally:
             study.cancelled = True
-            pool.shutdown(wait=False)
-    shared = first.attributes_without(plan.changes(0))  # its swept values do not hold for the other runs
-    attributes = shared | ({} if plan.seeded else {"seed": int(settings.seed)})
-    return _on_grid(result.dataset(), study).assign_attrs(attributes)
+            finished.close()
+    return grid.arranged(result.dataset())
 
 
 def cores() -> int:
@@ -134,8 +151,9 @@ def _bytes_of_a_run(study: Study, first: Job, teams: Mapping[int, int]) -> float
     if largest := teams[max(teams)]:
         with contextlib.suppress(ModelError):  # its status will tell
             job = study.job(largest)
-    shapes = job.runner.machine.shapes if job.runner else [()]
-    size = 8.0 * study.settings.samples * sum(map(math.prod, shapes))
+    shapes = dict(zip(job.recording, job.runner.machine.shapes, strict=False)) if job.runner else {}
+    sizes = {name: 8.0 * study.settings.samples * math.prod(shapes.get(name, ())) for name in job.recording}
+    size = sum(sizes[name] for name in study.kept(job))
     copies = 1 if len(teams) == 1 else 2  # teams of different sizes are joined at the end
     require_memory(
         study.plan.size * (copies * size if study.keeps_signals else STATUS_BYTES),
@@ -144,38 +162,12 @@ def _bytes_of_a_run(study: Study, first: Job, teams: Mapping[int, int]) -> float
         if study.keeps_signals
         else "Sweep over fewer values",
     )
-    return float(size)
+    return float(sum(sizes.values()))
 
 
-def _completed(
-    study: Study, chunks: Iterator[range], pool: Executor, at_once: int, store: Store | None
-) -> Iterator[tuple[range, xr.Dataset]]:
-    """Each chunk as it is found in the store or finishes, with few under way at a time."""
-    pending: dict[Future[xr.Dataset], range] = {}
-    while True:
-        while len(pending) < at_once and (runs := next(chunks, None)) is not None:
-            if store and (part := store.read(runs)) is not None:
-                yield runs, part
-            else:
-                pending[pool.submit(study.run_chunk, runs)] = runs
-        if not pending:
-            return
-        for future in wait(pending, return_when=FIRST_COMPLETED).done:
-            if store:
-                store.write(pending[future], future.result())
-            yield pending.pop(future), future.result()
-
-
-def _on_grid(runs: xr.Dataset, study: Study) -> xr.Dataset:
-    """The runs with the dimensions of the plan in place of "run"."""
-    plan, variables = study.plan, dict(runs.data_vars.variables)
-    variables["status"] = variables["status"].astype(str)
-    for name in study.metrics:  # even one that no run has given
-        variables.setdefault(name, xr.Variable("run", np.full(plan.size, np.nan)))
-    for name in plan.coords.keys() & variables:  # a swept block whose output is recorded under its own name
-        variables[f"{name}.signal"] = variables.pop(name)
-    shaped = {
-        name: (plan.dims + values.dims[1:], values.data.reshape(plan.shape + values.shape[1:]), values.attrs)
-        for name, values in variables.items()
-    }
-    return xr.Dataset(shaped, {**plan.coords, **runs.coords.variables})
+def _grid(study: Study, first: Job) -> Grid:
+    plan = study.plan
+    attributes = first.attributes_without(plan.changes(0))  # its swept values do not hold for the other runs
+    attributes |= {} if plan.seeded else {"seed": int(study.settings.seed)}
+    attributes |= {"swept": values_json(plan.labelled)} if plan.labelled else {}
+    return Grid(xr.Dataset(coords=plan.coords, attrs=attributes), plan.dims, tuple(study.metrics))

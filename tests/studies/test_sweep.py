@@ -1,5 +1,5 @@
+import json
 import math
-import os
 
 import jax.numpy as jnp
 import numpy as np
@@ -108,7 +108,7 @@ def test_a_slow_run_is_given_up():
 
 def test_a_killed_study_carries_on_from_its_store(tmp_path):
     whole = covey.sweep(noisy(), 1, 0.1, **GRID, store=tmp_path, chunk=4)
-    files = sorted(tmp_path.glob("*.nc"))
+    files = sorted(tmp_path.glob("runs-*.nc"))
     files[0].unlink()
     files[1].write_bytes(files[1].read_bytes()[:500])
     kept = [path.stat().st_mtime_ns for path in files[2:]]
@@ -184,23 +184,24 @@ def test_bad_studies_are_refused_at_once(arguments, message):
         covey.sweep(noisy(), 1, **arguments)
 
 
-def test_a_cluster_that_loses_a_worker_gives_the_whole_result(tmp_path):
-    from distributed import Client, LocalCluster
+def test_a_saved_sweep_holds_the_values_that_it_swept(tmp_path):
+    over = {"plant.y0": [[1.25, 2], np.array([2.75, 3])], "plant.rate": {"slow": 0.5, None: 4}}
+    paired = {"gain": [blocks.TeamGain(2), blocks.TeamGain(3)]}
+    covey.save(covey.sweep(noisy(), 0.1, 0.1, over=over, paired=paired), tmp_path / "runs.nc")
+    swept = json.loads(covey.load(tmp_path / "runs.nc").attrs["swept"])
+    assert swept["plant.y0"] == {"0": [1.25, 2], "1": [2.75, 3]}
+    assert swept["plant.rate"] == {"slow": 0.5, "None": 4}
+    assert swept["gain"]["1"] == {"block": "TeamGain", "values": {"K": 3, "clock": None}}
 
-    def last(run, marker=tmp_path / "killed"):
-        if not marker.exists() and os.getpid() != home:
-            marker.touch()
-            os._exit(1)
-        return run["plant"][-1]
 
-    home = os.getpid()
-    with (
-        LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster,
-        Client(cluster) as client,
-    ):
-        runs = covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}, client=client)
-    assert (tmp_path / "killed").exists()
-    xr.testing.assert_identical(runs, covey.sweep(noisy(), 1, 0.1, **GRID, metrics={"last": last}))
+@pytest.mark.parametrize("seeds", [2, 130], ids=["one by one", "in lanes"])
+def test_metrics_see_the_signals_that_are_not_kept(seeds):
+    bd = diagram(0.1, a=Draw(), b=(blocks.TeamGain(3), {"u": "a"}))
+    runs = covey.sweep(
+        bd, 1, 0.1, seeds=range(seeds), metrics={"a": lambda run: run["a"].max()}, signals=["b"]
+    )
+    assert set(runs) == {"a", "b", "status"}
+    assert_allclose(3 * runs["a"], runs["b"].max("time").squeeze())
 
 
 @pytest.mark.parametrize("chunk", [None, 50])

@@ -10,7 +10,7 @@ from small import Decay, diagram
 
 import covey
 from covey import blocks, diagrams, metrics
-from covey.studies.stack import Stack
+from covey.results.stack import Stack
 
 
 def near_leader(run):
