@@ -29,8 +29,8 @@ class Grid(NamedTuple):
         variables["status"] = variables["status"].astype(str)
         for name in self.metrics:  # even one that no run has given
             variables.setdefault(name, xr.Variable("run", np.full(self.size, np.nan)))
-        for name in [name for name in variables if name in self.frame.coords]:
-            variables[f"{name}.signal"] = variables.pop(name)  # the output of a swept block
+        for swept in [name for name in variables if name in self.frame.coords]:
+            variables[f"{swept}.signal"] = variables.pop(swept)  # the output of a swept block
         shaped = {
             name: (
                 self.dims + values.dims[1:],

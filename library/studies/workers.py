@@ -52,7 +52,8 @@ def _completed(
     study: Study, chunks: Iterable[range], pool: Executor, threads: Callable[[], int]
 ) -> Iterator[tuple[range, Future[xr.Dataset]]]:
     """Keeps two chunks under way for each thread that there is at the time."""
-    waiting, pending = iter(chunks), {}
+    waiting = iter(chunks)
+    pending: dict[Future[xr.Dataset], range] = {}
     try:
         while True:
             for runs in islice(waiting, max(0, 2 * max(1, threads()) - len(pending))):
