@@ -186,7 +186,8 @@ def test_defaults_follow_the_size_and_the_axes_of_a_changed_loop(change):
     usual = {"plant": blocks.DoubleIntegrator(), "controller": blocks.ConsensusPD(4, 4)}
 
     def start(bd):
-        return at_start(bd, "x", "leader", "w", "u")[1:]
+        assert "disturbance" not in list(bd)
+        return at_start(bd, "x", "leader", "u")[1:]
 
     bd = pickle.loads(pickle.dumps(diagrams.formation(**usual)))
     before, ((path, value),) = bd.settings, change.items()

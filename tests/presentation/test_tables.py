@@ -73,7 +73,7 @@ def test_compare_has_usual_metrics_for_each_kind_of_loop():
 
 
 def test_compare_checks_every_controller_before_it_runs_one(monkeypatch):
-    monkeypatch.setattr("covey.comparison.simulate", pytest.fail)
+    monkeypatch.setattr("covey.studies.comparison.simulate", pytest.fail)
     with pytest.raises(covey.ModelError, match=r"^three: controller\b.*kp"):
         covey.compare(
             diagrams.formation(),
