@@ -30,7 +30,7 @@ def test_reference_metrics():
 
 def test_the_dataset_has_the_documented_signals_and_no_weights():
     run = covey.simulate(paper.paper(), T=0.1)
-    team = dict.fromkeys(["p", "v", "u", "e", "delta", "zeta"], ("time", "agent", "axis"))
+    team = dict.fromkeys(["p", "v", "u", "w", "e", "delta", "zeta"], ("time", "agent", "axis"))
     leader = dict.fromkeys(["leader_p", "leader_v"], ("time", "axis"))
     others = {"kappa": ("time", "agent"), "weight_norms": ("time", "agent", "layer")}
     assert {name: run[name].dims for name in run} == team | leader | others
