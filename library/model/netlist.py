@@ -246,7 +246,9 @@ class Netlist:
                 join(scope.path, name): self.resolve(scope, scope.wiring.source(name))
                 for name in scope.wiring.bus
             }
-        return found | {name: source for name, (source, _) in self.exposed.items()}
+        # A name on the bus means what the blocks read, even if the record has another form of it.
+        on_bus = {name: found[name] for name in self.top.wiring.bus}
+        return found | {name: source for name, (source, _) in self.exposed.items()} | on_bus
 
     @cached_property
     def exposed(self) -> dict[str, tuple[Source, Port]]:
