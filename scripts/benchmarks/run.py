@@ -11,7 +11,7 @@ import sys
 from timing import Row
 
 # The peers are fastest on one core there, and covey uses no more.
-ONE_CORE = ("formation", "variations", "consensus", "stock")
+ONE_CORE = ("formation", "variations", "gentle", "heat", "consensus", "stock")
 GROUPS = (*ONE_CORE, "processes", "thousand", "scaling", "sweeps", "seeds", "linearization", "features")
 
 
