@@ -35,3 +35,13 @@ def assert_same_poles(found, expected, tolerance=1e-9):
     distances = np.abs(np.ravel(found)[:, None] - np.ravel(expected)) / np.maximum(1, np.abs(expected))
     assert len(found) == len(expected)
     assert max(distances.min(axis=0).max(), distances.min(axis=1).max()) < tolerance
+
+
+PATH = covey.Graph.path(3, pinning={1: 1})
+PATH_H = np.array([[2.0, -1, 0], [-1, 2, -1], [0, -1, 1]])
+
+
+def on_a_path(plant, controller, **parts):
+    """Three undisturbed agents with the matrix `PATH_H`, whose leader rests at zero."""
+    usual = {"graph": PATH, "offsets": None, "leader": blocks.ConstantLeader(), "disturbance": None}
+    return diagrams.formation(plant=plant, controller=controller, **usual | parts)

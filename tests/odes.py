@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 import numpy as np
 from scipy.integrate import solve_ivp
+from scipy.linalg import expm
 
 import covey
 
@@ -41,3 +42,18 @@ def by_scipy(f, x0, times, method="DOP853", rtol=1e-12, atol=1e-14, **options):
     )
     assert solution.success, solution.message
     return solution.y.T
+
+
+def by_exponential(A, x0, times):
+    """The solution of ẋ = A·x at evenly spaced times from zero."""
+    step, states = expm(np.asarray(A, float) * times[1]), [np.asarray(x0, float)]
+    for _ in times[1:]:
+        states.append(step @ states[-1])
+    return np.array(states)
+
+
+def slopes(bd, T, metric, dt=0.01):
+    """The derivatives of a metric of an `ode`'s samples by each of its numbers."""
+    wrt = [f"ode.{name}" for name in bd["ode"].declared if name not in ("x0", "clock")]
+    found = covey.gradient(bd, T, dt, metric=lambda run: metric(run["ode.x"].data), wrt=wrt, record="ode.x")
+    return {path.removeprefix("ode."): slope for path, slope in found.slopes.items()}
