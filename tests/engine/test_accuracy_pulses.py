@@ -69,12 +69,12 @@ def test_a_table_may_end_with_the_run():
 
 
 def test_a_square_wave_by_mod_switches_on_time():
-    bd = ode(lambda t, x, period, on: [1.0 * (jnp.mod(t, period) < on)], [0], period=0.737, on=0.211)
+    bd = ode(lambda t, x, cycle, on: [1.0 * (jnp.mod(t, cycle) < on)], [0], cycle=0.737, on=0.211)
     t, x = run(bd, 10)
     assert_allclose(x[:, 0], t // 0.737 * 0.211 + np.minimum(t % 0.737, 0.211), atol=EXACT)
-    # The run ends 0.419 s into the fourteenth period, or 0.119 s into it.
-    assert slopes(bd, 10, lambda x: x[-1].sum()) == pytest.approx({"period": 0, "on": 14}, abs=1e-5)
-    assert slopes(bd, 9.7, lambda x: x[-1].sum()) == pytest.approx({"period": -13, "on": 13}, abs=1e-5)
+    # The run ends 0.419 s into the fourteenth cycle, or 0.119 s into it.
+    assert slopes(bd, 10, lambda x: x[-1].sum()) == pytest.approx({"cycle": 0, "on": 14}, abs=1e-5)
+    assert slopes(bd, 9.7, lambda x: x[-1].sum()) == pytest.approx({"cycle": -13, "on": 13}, abs=1e-5)
 
 
 def test_a_sawtooth_by_mod_drops_on_time():
