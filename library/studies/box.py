@@ -44,14 +44,13 @@ class Box:
         warped = self.origin + self.span * point
         return np.exp(warped, out=warped, where=self.logarithmic).clip(self.low, self.high)
 
+    def split(self, flat: np.ndarray) -> list[np.ndarray]:
+        """The entries of each parameter."""
+        return np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])[:-1])
+
     def params(self, point: np.ndarray) -> dict[str, Any]:
-        pieces = np.split(
-            self.values(point), np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])
-        )
-        return {
-            path: as_given(piece.reshape(shape))
-            for (path, shape), piece in zip(self.shapes.items(), pieces, strict=False)
-        }
+        pieces = zip(self.shapes.items(), self.split(self.values(point)), strict=True)
+        return {path: as_given(piece.reshape(shape)) for (path, shape), piece in pieces}
 
     def stretch(self, point: np.ndarray) -> np.ndarray:
         """The derivative of the values by the point."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ from covey.model.netlist import Netlist
 from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, run_settings
 from covey.studies.adjoint import Adjoint
+from covey.studies.dependence import Dependence, dependence
+from covey.studies.zero_slopes import Probe, is_zero
 
 Metric = Callable[[xr.Dataset], Any]
 
@@ -49,19 +52,30 @@ def gradient(
         settings: `seed`, `rtol`, `atol` and `max_step`, as for `simulate`.
 
     The other arguments are those of `simulate`.
+
+    Raises:
+        ModelError: if the metric changes in steps, so that every slope is zero. If only some are zero
+            for that reason, a RuntimeWarning names them.
     """
     paths = [wrt] if isinstance(wrt, str) else list(wrt)
-    trial = Trial(
-        bd,
-        with_values(bd, params, paths),
-        run_settings(bd, T, dt, **settings),
-        [metric],
-        paths,
-        record,
-        solver,
-        "compiled",
-    )
-    return Gradient(float(trial.values[0]), trial.slopes()[0])
+    given, own = with_values(bd, params, paths), run_settings(bd, T, dt, **settings)
+
+    def trial_at(changes: Mapping[str, Any]) -> Trial:
+        return Trial(bd, {**given, **changes}, own, [metric], paths, record, solver, "compiled")
+
+    trial = trial_at({})
+    slopes = trial.slopes()[0]
+    if flat := [path for path in paths if is_zero(slopes[path])]:
+        stepped = flat if trial.dependences() == [Dependence.STEPS] else Probe(trial, trial_at).stepped(flat)
+        message = (
+            f"the metric changes with {' and '.join(stepped)} in steps, as a settling time, a count or a "
+            "quantised signal does, so its slope of zero says nothing. Take a smooth metric, or compare runs"
+        )
+        if stepped == flat == paths:
+            raise ModelError(message)
+        if stepped:
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return Gradient(float(trial.values[0]), slopes)
 
 
 def with_values(
@@ -120,21 +134,34 @@ class Trial:
         run = self._run(self.columns)
         return np.array([_number(metric(run), np) for metric in self.metrics])
 
-    def slopes(self) -> list[dict[str, Any]]:
-        """The derivatives of each metric."""
-        assert self.job.runner
+    def _of_columns(self, metric: Metric) -> Callable[[Sequence[Any]], Any]:
+        return lambda columns: _number(metric(self._run(columns)), jnp)
+
+    def dependences(self) -> list[Dependence | None]:
+        """How each metric follows the signals. It is None for a metric that JAX cannot trace."""
+        found: list[Dependence | None] = []
+        for metric in self.metrics:
+            try:
+                found.append(dependence(self._of_columns(metric), self.columns))
+            except Exception:  # a metric is any code, and NumPy, xarray and JAX each refuse in their own way
+                found.append(None)
+        return found
+
+    @cached_property
+    def weights(self) -> list[Any]:
+        """The derivatives of each metric by the samples."""
         try:
-            weights = [
-                jax.device_get(
-                    jax.grad(lambda columns, f=metric: _number(f(self._run(columns)), jnp))(self.columns)
-                )
-                for metric in self.metrics
-            ]
+            return [jax.device_get(jax.grad(self._of_columns(f))(self.columns)) for f in self.metrics]
         except jax.errors.JAXTypeError as error:
             raise ModelError(
                 "the metric cannot be differentiated, as it turns signals into plain numbers. "
                 "Use xarray's arithmetic, or jax.numpy on `.data`; avoid `.values` and `float`"
             ) from error
+
+    def slopes(self) -> list[dict[str, Any]]:
+        """The derivatives of each metric."""
+        assert self.job.runner
+        weights = self.weights
         found = Adjoint(self.job.runner, self.job.settings, list(self.paths.values())).gradients(weights)
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(found)):
             raise SimulationError(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -11,21 +11,19 @@ from typing import Any
 
 import bdsim
 import numpy as np
-from scipy import optimize
 
-from covey.core.errors import ModelError, SimulationError, unknown
+from covey.core.errors import ModelError, unknown
 from covey.core.parameters import option, parameter
 from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, progress_bar, run_settings
 from covey.studies.arguments import by_name
 from covey.studies.box import Box
+from covey.studies.dependence import JUMPS, Dependence
 from covey.studies.gradients import Metric, Trial
+from covey.studies.landscape import Landscape
 from covey.studies.sweeps import cores
 
-METHODS = {"gradient": "SLSQP", "search": "COBYQA"}
-JUMPS = {"sign", "round", "floor", "ceil", "argmin", "argmax"}
-FAILED = 1e3  # the objective and the constraints of a run that diverges, relative to those at the start
-MARGIN = 1e-4  # the optimisers aim this far inside the constraints, so that they end inside them
+METHODS = ("auto", "gradient", "search")
 COUNT, LIMIT = option(at_least=1), parameter(ndim=0)
 
 
@@ -42,90 +40,7 @@ class Tuned:
     """The largest value of each over the scenarios."""
     evaluations: int
     method: str
-
-
-class Spent(Exception):
-    """The evaluations have run out."""
-
-
-class Landscape:
-    """The objective and the constraints over the box, with each point run once.
-
-    `trials` runs all scenarios at a point, and `slopes_of` differentiates them.
-    """
-
-    def __init__(
-        self,
-        box: Box,
-        limits: np.ndarray,
-        trials: Callable[[np.ndarray], list[Trial]],
-        slopes_of: Callable[[list[Trial]], Iterable[list[dict[str, Any]]]],
-        report: Callable[[int], Any],
-    ) -> None:
-        self.box, self.limits, self.trials, self.slopes_of, self.report = (
-            box,
-            limits,
-            trials,
-            slopes_of,
-            report,
-        )
-        self.last = box.start.tobytes(), trials(box.start)
-        self.first = np.array([trial.values for trial in self.last[1]])
-        self.tried = {self.last[0]: self.first}
-        """Each point's metrics, with a row for each scenario."""
-        sizes = np.abs([self.first[:, 0].mean(), *limits])
-        self.sizes = np.where(sizes > 0, sizes, 1.0)
-        self._slopes: dict[bytes, np.ndarray] = {}
-
-    def values(self, point: np.ndarray) -> np.ndarray:
-        """The objective, then each constraint's excess in each scenario, in units of their sizes."""
-        if (key := point.tobytes()) not in self.tried:
-            self.report(len(self.tried))
-            try:
-                self.last = key, self.trials(point)
-                self.tried[key] = np.array([trial.values for trial in self.last[1]])
-            except SimulationError:
-                self.tried[key] = np.full(self.first.shape, np.nan)
-        rows = np.nan_to_num((self.tried[key] - [0, *self.limits]) / self.sizes, nan=FAILED, posinf=FAILED)
-        return np.append(rows[:, 0].mean(), rows[:, 1:] + MARGIN)
-
-    def slopes(self, point: np.ndarray) -> np.ndarray:
-        """The derivatives of `values`."""
-        if (key := point.tobytes()) not in self._slopes:
-            trials = self.last[1] if key == self.last[0] else self.trials(point)
-            found = np.array([[self.box.flat(row) for row in rows] for rows in self.slopes_of(trials)])
-            found *= self.box.stretch(point) / self.sizes[:, None]
-            self._slopes = {key: np.vstack([found[:, 0].mean(axis=0), *found[:, 1:]])}
-        return self._slopes[key]
-
-    def descend(self, method: str, evaluations: int) -> None:
-        within: dict[str, Any] = {"type": "ineq", "fun": lambda x: -self.values(x)[1:]}
-        how: dict[str, Any] = {"options": {"initial_tr_radius": 0.15, "final_tr_radius": 1e-4}}
-        if method == "gradient":
-            within["jac"] = lambda x: -self.slopes(x)[1:]
-            how = {"jac": lambda x: self.slopes(x)[0], "options": {"maxiter": evaluations, "ftol": 1e-9}}
-        how |= {"bounds": optimize.Bounds(0, 1), "constraints": [within] if len(self.limits) else []}
-        with contextlib.suppress(Spent):
-            optimize.minimize(lambda x: self.values(x)[0], self.box.start, method=METHODS[method], **how)
-
-    def best(self, names: Sequence[str], method: str) -> Tuned:
-        sound = {key: rows for key, rows in self.tried.items() if np.isfinite(rows).all()}
-        feasible = {key: rows for key, rows in sound.items() if (rows[:, 1:] <= self.limits).all()}
-        if not sound:
-            raise ModelError("the objective or a constraint is not finite at any point tried")
-        if not feasible:
-            least = np.min([rows[:, 1:].max(axis=0) for rows in sound.values()], axis=0)
-            reached = (
-                f"{n} ≥ {v:.4g} (limit {top:.4g})"
-                for n, v, top in zip(names, least, self.limits, strict=True)
-            )
-            raise ModelError(
-                f"no point of the {len(self.tried)} tried meets all constraints: {', '.join(reached)}"
-            )
-        key, rows = min(feasible.items(), key=lambda item: item[1][:, 0].mean())
-        worst = dict(zip(names, rows[:, 1:].max(axis=0).tolist(), strict=True))
-        before, after = float(self.first[:, 0].mean()), float(rows[:, 0].mean())
-        return Tuned(self.box.params(np.frombuffer(key)), after, before, worst, len(self.tried), method)
+    """The one that ran last."""
 
 
 def tune(
@@ -152,15 +67,16 @@ def tune(
         constraints: (metric, limit) by name. Each metric must stay at most its limit in every scenario.
         scenarios: the modifiers of each case to run, and perhaps its "seed". A dict may name the cases.
         method: "gradient" is SciPy's SLSQP, and "search" its gradient-free COBYQA. "auto" searches
-            where a sign or a switch sits on a loop, or a block cannot be compiled.
+            where a sign or a switch sits on a loop, a metric has steps, or JAX cannot trace a block or
+            a metric. A descent that ends at a slope of zero goes on as a search.
         evaluations: how many points to try at most.
         settings: `seed`, `rtol`, `atol` and `max_step`, as for `simulate`.
 
     Raises:
-        ModelError: if no point that was tried meets the constraints.
+        ModelError: if no point that was tried meets the constraints, or nothing responds to the parameters.
     """
-    if method not in ("auto", *METHODS):
-        raise unknown("method", method, ["auto", *METHODS])
+    if method not in METHODS:
+        raise unknown("method", method, METHODS)
     params, bounds = dict(params or {}), by_name(bounds, "bounds", "(low, high)")
     constraints, cases = _checked_constraints(constraints), _checked_scenarios(scenarios, bounds)
     evaluations = COUNT.clean(evaluations, "evaluations")
@@ -171,31 +87,56 @@ def tune(
     with modified(bd, params):
         box = Box(bounds, {path: free_value(bd, path) for path in bounds})
     warned: set[str] = set()
-    if method == "auto":
-        job = Job(bd, params, run_settings(bd, T, dt, **settings), record, solver=solver, warned=warned)
-        method = "gradient" if _is_smooth(job) else "search"
-    paths, engine = (list(bounds), "compiled") if method == "gradient" else ([], "auto")
+    usual = run_settings(bd, T, dt, **settings)
+    if method == "auto" and not _is_smooth(Job(bd, params, usual, record, solver=solver, warned=warned)):
+        method = "search"
 
-    def trial(point: np.ndarray, scenario: Mapping[str, Any]) -> Trial:
+    def trial(point: np.ndarray, for_slopes: bool, scenario: Mapping[str, Any]) -> Trial:
         changes = {**params, **scenario, **box.params(point)}
         own = run_settings(bd, T, dt, **settings | {"seed": changes.pop("seed", settings.get("seed"))})
+        paths, engine = (list(bounds), "compiled") if for_slopes else ([], "auto")
         return Trial(bd, changes, own, metrics, paths, record, solver, engine, warned)
-
-    def count(done: int) -> None:
-        report(done)
-        if done >= evaluations:
-            raise Spent
 
     with ThreadPoolExecutor(cores()) as pool, progress_bar(evaluations, "points") as report:
         landscape = Landscape(
             box,
             limits,
-            lambda point: list(pool.map(partial(trial, point), cases)),
+            lambda point, for_slopes: list(pool.map(partial(trial, point, for_slopes), cases)),
             partial(pool.map, Trial.slopes),
-            count,
+            report,
+            for_slopes=method != "search",
         )
-        landscape.descend(method, evaluations)
-    return landscape.best(list(constraints), method)
+        if method == "auto" and any(
+            way is None or Dependence.STEPS in way for way in landscape.last[1][0].dependences()
+        ):
+            method = "search"
+        is_settled = method != "search" and landscape.descend(evaluations, float(usual.rtol))
+        if not is_settled:
+            landscape.search(evaluations)
+    return _best(landscape, list(constraints), "gradient" if is_settled else "search")
+
+
+def _best(landscape: Landscape, names: Sequence[str], method: str) -> Tuned:
+    tried, limits = landscape.tried, landscape.limits
+    sound = [rows for rows in tried.values() if np.isfinite(rows).all()]
+    if not sound:
+        raise ModelError("the objective or a constraint is not finite at any point tried")
+    rows = tried[(point := landscape.best()).tobytes()]
+    if not (rows[:, 1:] <= limits).all():
+        least = np.min([rows[:, 1:].max(axis=0) for rows in sound], axis=0)
+        reached = (f"{n} ≥ {v:.4g} (limit {top:.4g})" for n, v, top in zip(names, least, limits, strict=True))
+        raise ModelError(f"no point of the {len(tried)} tried meets all constraints: {', '.join(reached)}")
+    before, after = float(landscape.first[:, 0].mean()), float(rows[:, 0].mean())
+    if method == "search" and len(tried) > 1 and not (responds := landscape.responds())[0]:
+        message = (
+            f"the objective does not respond to {' or '.join(landscape.box.shapes)}: it is {after:.4g} at "
+            f"all {len(tried)} points tried. Check the signals that it reads, or widen the bounds"
+        )
+        if not responds.any():
+            raise ModelError(message)
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    worst = dict(zip(names, rows[:, 1:].max(axis=0).tolist(), strict=True))
+    return Tuned(landscape.box.params(point), after, before, worst, len(tried), method)
 
 
 def _checked_constraints(given: Any) -> dict[str, tuple[Metric, float]]:
