@@ -40,13 +40,29 @@ def rows(array: Array, indices: Array) -> Array:
 
 
 def coupling(team: Team) -> Callable[[Array], Array]:
-    """The product with H, one neighbour of each agent at a time. A segment sum is up to 4 times slower."""
-    degrees = np.diff(team.adjacency.indptr)
-    slots = np.arange(degrees.max())[:, None]
+    """The product with H, by the fastest way that we found: covey's own, with the graph as a constant."""
+    agents, degrees = len(team.pinning), np.diff(team.adjacency.indptr)
+    slots = np.arange(degrees.max() + degrees.max() % 2).reshape(2, -1, 1)
     edges = np.where(slots < degrees, team.adjacency.indptr[:-1] + slots, 0)
-    heard, weights = team.adjacency.indices[edges], team.adjacency.data[edges] * (slots < degrees)
-    diagonal = (weights.sum(axis=0) + team.pinning)[:, None]
-    return lambda x: diagonal * x - sum(a[:, None] * rows(x, j) for a, j in zip(weights, heard, strict=True))
+    tables = team.adjacency.indices[edges], team.adjacency.data[edges] * (slots < degrees)
+    diagonal = team.adjacency.sum(axis=1) + team.pinning
+    if agents <= 12:
+        H = np.diag(diagonal) - team.adjacency.toarray()
+        return lambda x: (H[:, :, None] * x).sum(axis=1)
+
+    def couple(x: Array) -> Array:
+        def half(total: Array, tables: Any) -> Any:
+            return total - sum(a[:, None] * rows(x, j) for j, a in zip(*tables, strict=True)), None
+
+        return jax.lax.scan(half, diagonal[:, None] * x, tables)[0]
+
+    return couple
+
+
+def cos_sin(angles: Array) -> tuple[Array, Array]:
+    """In a loop, as XLA would else compute them again for each use."""
+    cos, sin = jax.lax.map(lambda half: (jnp.cos(half), jnp.sin(half)), angles.reshape(2, -1))
+    return cos.reshape(angles.shape), sin.reshape(angles.shape)
 
 
 def following(team: Team, plant: Callable[..., Any], motion: Callable[..., Any], start: Any) -> Model:
@@ -90,13 +106,13 @@ def kuramoto(team: Team) -> Model:
 
 def unicycles(team: Team) -> Model:
     def plant(u: Array, axle: Array, heading: Array, speed: Array, turn: Array) -> Any:
-        cos, sin = jnp.cos(heading), jnp.sin(heading)
+        cos, sin = cos_sin(heading)
         along, across = u[:, 0] * cos + u[:, 1] * sin, u[:, 1] * cos - u[:, 0] * sin
         velocity = jnp.stack([speed * cos, speed * sin], axis=1)
         return velocity, turn, along + HAND * turn**2, (across - speed * turn) / HAND
 
     def motion(axle: Array, heading: Array, speed: Array, turn: Array) -> tuple[Array, Array]:
-        cos, sin = jnp.cos(heading), jnp.sin(heading)
+        cos, sin = cos_sin(heading)
         v = jnp.stack([speed * cos - HAND * turn * sin, speed * sin + HAND * turn * cos], axis=1)
         return axle + HAND * jnp.stack([cos, sin], axis=1), v
 
@@ -109,7 +125,7 @@ def quadrotors(team: Team) -> Model:
         x, y, z = u[:, 0], u[:, 1], u[:, 2] + GRAVITY
         upright = jnp.maximum(z, 0.01 * GRAVITY)
         wanted = jnp.stack([jnp.arctan2(-y, jnp.sqrt(x**2 + upright**2)), jnp.arctan2(x, upright)])
-        (cos_roll, cos_pitch), (sin_roll, sin_pitch) = jnp.cos(tilt), jnp.sin(tilt)
+        (cos_roll, cos_pitch), (sin_roll, sin_pitch) = cos_sin(tilt)
         level = cos_roll * cos_pitch
         thrust = jnp.clip(z / level, 0, MAX_THRUST)
         a = jnp.stack([thrust * cos_roll * sin_pitch, -thrust * sin_roll, thrust * level - GRAVITY], axis=1)
