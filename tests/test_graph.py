@@ -1,5 +1,6 @@
 import tracemalloc
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from covey import Graph, ModelError, shapes
 from covey.core.labels import aligned
+from covey.graph.graph import as_graph
 
 A = np.array([[0, 0, 2], [1, 0, 0], [0, 0.5, 0]])
 B = [1, 0, 0]
@@ -102,6 +104,37 @@ def test_links_multiply_by_H(graph):
     assert_allclose(graph.links.couple(error), H @ error, atol=1e-12)
     assert_allclose(graph.links.q, np.linalg.solve(H, np.ones((graph.size, 1))), rtol=1e-8)
     assert_allclose(graph.links.degrees[:, 0], H.diagonal())
+
+
+LAYOUTS = {
+    "dense": lambda seed: Graph.random(9, {1: 2}, True, degree=2, seed=seed),
+    "one slot": lambda seed: Graph.ring(20, {1: 1 + seed}, True),
+    "table": lambda seed: Graph.random(41, {1: 2}, True, seed=seed),
+    "many turns": lambda seed: Graph.random(41, {1: 2}, degree=25, seed=seed),
+    "hub": lambda seed: Graph.star(300, {1: 1 + seed}),
+    "no edges": lambda seed: Graph(np.zeros((20, 20)), np.arange(20) + seed),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_links_sum_in_each_mode_under_vmap_and_backwards(layout):
+    rng = np.random.default_rng(0)
+    modes = [
+        Graph(g.adjacency * rng.random((g.size, g.size)), g.pinning) for g in map(LAYOUTS[layout], (0, 1))
+    ]
+    links, H = as_graph(modes, "graph").links, np.array([mode.H.toarray() for mode in modes])
+    error, by = rng.normal(size=(2, links.size, 3))
+    assert_allclose(jax.vmap(lambda mode: links.couple(error, mode))(np.arange(2)), H @ error, atol=1e-12)
+    assert_allclose(jax.grad(lambda e: (by * links.couple(e, 1)).sum())(error), H[1].T @ by, atol=1e-12)
+    per_edge = error[links.receivers] - error[links.senders]
+    assert_allclose(links.weigh(per_edge, error, 1), H[1] @ error, atol=1e-12)
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_far_origin_costs_the_coupling_no_digits(layout):
+    graph = Graph(0.3 * LAYOUTS[layout](0).adjacency)
+    offsets = np.random.default_rng(0).integers(-99, 99, (graph.size, 2)) / 2**20
+    assert_allclose(graph.links.couple(5e6 + offsets), graph.H @ offsets, atol=1e-16)
 
 
 def test_a_large_sparse_graph_needs_little_memory():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,8 +12,47 @@ from scipy import sparse
 
 from covey.core.component import Array
 
-DENSE_AGENTS = 12  # up to here a product with H beats gathering the neighbours
-PADDING = 4  # how many times the edges a padded neighbour table may hold
+DENSE_AGENTS = 12  # up to here a sum over all pairs beats gathering the neighbours
+PADDING = 6  # how many times the edges a padded neighbour table may hold
+SLOTS = 10  # the most neighbours of each agent that one turn of a loop adds up
+
+
+def _rows(array: Array, indices: Array) -> Array:
+    return jnp.asarray(array).at[indices].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def _add_slots(total: Array, term: Callable[..., Array], *tables: Array) -> Array:
+    """`total` plus `term` of each slot of the tables.
+
+    The loop makes XLA compute what `term` gathers from just once. Without it, XLA computes that anew
+    for each neighbour, which takes five times as long.
+    """
+
+    def turn(total: Array, slots: tuple[Array, ...]) -> tuple[Array, None]:
+        return sum(map(term, *slots), total), None
+
+    return jax.lax.scan(turn, total, tables)[0]
+
+
+class Neighbours(NamedTuple):
+    """Each agent's incoming edges, one in each slot. The tables have the shape (turns, slots, agents)."""
+
+    edges: Array
+    """−1 in a spare slot."""
+    senders: Array
+    """The agent itself in a spare slot."""
+    weights: Array
+    """A table per mode."""
+
+    @classmethod
+    def of(cls, union: sparse.csr_array, weights: np.ndarray) -> Neighbours:
+        degrees = np.diff(union.indptr)
+        turns = max(-(-degrees.max() // SLOTS), min(2, degrees.max()))  # XLA unrolls a single turn
+        slots = np.arange(-(-degrees.max() // turns) * turns).reshape(turns, -1, 1)
+        edges = np.where(slots < degrees, union.indptr[:-1] + slots, -1)
+        senders = np.where(edges < 0, np.arange(len(degrees)), union.indices[edges])
+        table = (edges >= 0) * weights.take(edges, axis=1)
+        return cls(edges.astype(np.int32), senders.astype(np.int32), table)
 
 
 class Links(NamedTuple):
@@ -23,10 +62,10 @@ class Links(NamedTuple):
     senders: Array
     weights: Array
     pinning: Array
-    incoming: Array | None
-    """Each agent's edges, padded with −1. None where a hub would make the table large."""
+    neighbours: Neighbours | None
+    """None without edges, or where a hub would make the tables large."""
     dense: Array | None
-    """H per mode, for small teams."""
+    """The adjacency per mode, for small teams."""
     degrees: Array
     """The diagonal of H as a column. Like q, it is that of the mean H over the modes."""
     q: Array
@@ -41,18 +80,12 @@ class Links(NamedTuple):
         agents, degrees = union.shape[0], np.diff(union.indptr)
         receivers, senders = np.repeat(np.arange(agents), degrees), union.indices
         weights = np.array([mode[receivers, senders] if union.nnz else [] for mode in adjacencies], float)
-        incoming = dense = None
-        if agents * degrees.max() <= PADDING * max(union.nnz, DENSE_AGENTS**2):
-            slots = np.arange(degrees.max())
-            incoming = np.where(slots < degrees[:, None], union.indptr[:-1, None] + slots, -1).astype(
-                np.int32
-            )
-        if agents <= DENSE_AGENTS:
-            pairs = zip(adjacencies, pinnings, strict=True)
-            dense = np.array([np.diag(a.sum(axis=1) + b) - a.toarray() for a, b in pairs])
+        fits = 0 < agents * degrees.max() <= PADDING * max(union.nnz, DENSE_AGENTS**2)
+        neighbours = Neighbours.of(union, weights) if fits else None
+        dense = np.array([mode.toarray() for mode in adjacencies]) if agents <= DENSE_AGENTS else None
         diagonal = (union.sum(axis=1) + sum(pinnings)) / len(pinnings)
         edges = receivers.astype(np.int32), senders.astype(np.int32)
-        return cls(*edges, weights, np.array(pinnings), incoming, dense, diagonal[:, None], q[:, None])
+        return cls(*edges, weights, np.array(pinnings), neighbours, dense, diagonal[:, None], q[:, None])
 
     @property
     def size(self) -> int:
@@ -66,18 +99,37 @@ class Links(NamedTuple):
         """The row of `per_mode` that is in force."""
         return per_mode[0] if self.mode_count == 1 else jnp.asarray(per_mode)[jnp.asarray(mode, int)]
 
+    @jax.jit
     def collect(self, per_edge: Array) -> Array:
         """Each agent's sum over its incoming edges: (edges, n) to (agents, n)."""
-        if self.incoming is None:
-            return jax.ops.segment_sum(per_edge, self.receivers, self.size, indices_are_sorted=True)
-        return jnp.where(self.incoming[..., None] >= 0, jnp.asarray(per_edge)[self.incoming], 0.0).sum(axis=1)
+        zeros = jnp.zeros((self.size, *jnp.shape(per_edge)[1:]))
+        if not len(self.receivers):
+            return zeros
+        if self.neighbours is None:
+            return zeros.at[self.receivers].add(per_edge, indices_are_sorted=True)
 
+        def term(edges: Array) -> Array:
+            is_spare = jnp.expand_dims(edges < 0, range(1, zeros.ndim))
+            return jnp.where(is_spare, 0.0, _rows(per_edge, jnp.maximum(edges, 0)))
+
+        return _add_slots(zeros, term, self.neighbours.edges)
+
+    @jax.jit
     def couple(self, error: Array, mode: Array = 0) -> Array:
-        """H·error, for an error of shape (agents, n)."""
-        if self.dense is not None:
-            return (self.in_mode(self.dense, mode)[:, :, None] * error).sum(axis=1)
+        """H·error, for an error of shape (agents, n). Differences come first, as the origin may be far."""
         error = jnp.asarray(error)
-        return self.weigh(error[self.receivers] - error[self.senders], error, mode)
+        pinned = self.in_mode(self.pinning, mode)[:, None] * error
+        if self.dense is not None:
+            return pinned + (self.in_mode(self.dense, mode)[:, :, None] * (error[:, None] - error)).sum(
+                axis=1
+            )
+        if self.neighbours is None:
+            return self.weigh(_rows(error, self.receivers) - _rows(error, self.senders), error, mode)
+
+        def term(senders: Array, weights: Array) -> Array:
+            return weights[:, None] * (error - _rows(error, senders))
+
+        return _add_slots(pinned, term, self.neighbours.senders, self.in_mode(self.neighbours.weights, mode))
 
     def weigh(self, per_edge: Array, to_leader: Array, mode: Array = 0) -> Array:
         """Σ_j a_ij·per_edge_ij + b_i·to_leader_i, from differences of shape (edges, n) and (agents, n)."""
