@@ -1,5 +1,6 @@
 """Plants with more states than a position and a velocity."""
 
+import jax
 import jax.numpy as jnp
 
 from covey.core.component import Array, Port
@@ -35,8 +36,17 @@ class ThirdOrderVehicle(AgentsBlock):
         return jnp.concatenate([p, v, a], axis=1)
 
 
+@jax.jit
+def _cos_sin(angles: Array) -> tuple[Array, Array]:
+    """XLA takes these for cheap, and computes them anew for each use unless a loop gives them."""
+    halves = jnp.pad(angles.ravel(), (0, angles.size % 2)).reshape(2, -1)
+    both = jax.lax.map(lambda half: (jnp.cos(half), jnp.sin(half)), halves)
+    cos, sin = (values.ravel()[: angles.size].reshape(angles.shape) for values in both)
+    return cos, sin
+
+
 def _body_axes(heading: Array) -> tuple[Array, Array]:
-    cos, sin = jnp.cos(heading), jnp.sin(heading)
+    cos, sin = _cos_sin(heading)
     return jnp.concatenate([cos, sin], axis=1), jnp.concatenate([-sin, cos], axis=1)
 
 
@@ -122,10 +132,8 @@ class Quadrotor(AgentsBlock):
         wanted = jnp.concatenate(
             [jnp.arctan2(-y, jnp.sqrt(x**2 + upright**2)), jnp.arctan2(x, upright)], axis=1
         )
-        roll, pitch = jnp.split(tilt, 2, axis=1)
-        up = jnp.concatenate(
-            [jnp.cos(roll) * jnp.sin(pitch), -jnp.sin(roll), jnp.cos(roll) * jnp.cos(pitch)], axis=1
-        )
+        (cos_roll, cos_pitch), (sin_roll, sin_pitch) = (jnp.split(f, 2, axis=1) for f in _cos_sin(tilt))
+        up = jnp.concatenate([cos_roll * sin_pitch, -sin_roll, cos_roll * cos_pitch], axis=1)
         thrust = jnp.clip(z / up[:, 2:], 0.0, self.max_thrust)
         lean = jnp.clip(wanted, -self.max_tilt, self.max_tilt) - tilt
         turning = self.bandwidth * (self.bandwidth * lean - 2 * self.damping * tilt_rate)
