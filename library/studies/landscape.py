@@ -149,4 +149,4 @@ class Landscape:
     def responds(self) -> np.ndarray:
         """For the objective and each constraint, whether it differs among the points tried."""
         same = np.isclose(list(self.tried.values()), self.first, rtol=self.noise, atol=0)
-        return ~same.all(axis=(0, 1))
+        return np.asarray(~same.all(axis=(0, 1)))
