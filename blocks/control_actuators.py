@@ -20,6 +20,7 @@ class Actuator(ContinuousBlock):
     rate: Array = parameter(np.inf, "the largest |ẏ|", per_entry=True, above=0, finite=False)
     lag: Array = parameter(1e-6, "time constant; the default is next to none", "s", per_entry=True, above=0)
     y0: Array = parameter(0.0, "the applied input at the start", per_entry=True)
+    any_timing = reads_period = True
 
     def _target(self, u: Array) -> Array:
         limit = per_entry(self, "limit", u)

@@ -49,6 +49,7 @@ class SystemBlock(ContinuousBlock):
     D: Array = parameter(None, "feedthrough; None for a strictly proper system", ndim=2)
     x0: Array = parameter(None, "start states, one row per agent")
     dt: Any = option(0, "the system's: 0 if it is continuous, else its period, or True for the diagram's")
+    any_timing = reads_period = True
 
     def __init__(self, system: Any, **settings: Any) -> None:
         A, B, C, D = _matrices(system, self.title)

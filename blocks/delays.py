@@ -4,15 +4,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.core.component import Array
+from covey.core.component import Array, Port
+from covey.core.equivalents import Delay
 from covey.core.parameters import option, outer, parameter
 from covey.modeling.block import FunctionBlock, SampledBlock
 
 AHEAD = 2  # the samples of a window that come after its centre
 MOST_VALUES = 100_000_000
 ROUNDING = 1e-9
-WINDOW = {
-    "window": "four samples in a row",
+WINDOW: dict[str, Port | str] = {
+    "window": Port("four samples in a row", ("sample",)),
     "centre": "when the second of them was taken",
     "step": "the time between them",
 }
@@ -27,10 +28,11 @@ class History(SampledBlock):
 
     inputs = {"u": "any signal"}
     outputs = WINDOW
-    states = {"past": "the latest samples"}
+    states = {"past": Port("the latest samples", ("sample",))}
     delay: Array = parameter(outer("delay"), "a number, or one per row of u", "s", at_least=0)
     length: int = option(description="how many samples are kept", at_least=4)
     smooth: bool = option(True, "the samples will be interpolated")
+    reads_period = True
 
     def validate(self, duration: float) -> None:
         samples = np.asarray(self.delay / self.period)
@@ -72,6 +74,9 @@ class Interpolation(FunctionBlock):
     outputs = {"y": "the delayed signal"}
     delay: Array = parameter(outer("delay"), "that of the history", "s", at_least=0)
 
+    def linear_equivalent(self) -> Delay:
+        return Delay(self.delay, history="window", is_continuous=True)
+
     def observe(self, t: Array, u: Array, window: Array, centre: Array, step: Array) -> Array:
         delay = _per_row(self.delay, u)
         s = (jnp.maximum(t - delay, 0.0) - centre) / step
@@ -87,6 +92,9 @@ class Arrival(FunctionBlock):
     outputs = {"y": "the delayed samples"}
     delay: Array = parameter(outer("delay"), "that of the history", "s", at_least=0)
     interval: Array = parameter(outer("period"), "the period of the history's clock", "s", ndim=0, above=0)
+
+    def linear_equivalent(self) -> Delay:
+        return Delay(self.delay, history="window", is_continuous=False)
 
     def observe(self, since: Array, window: Array, centre: Array, step: Array) -> Array:
         late = (since - _per_row(self.delay, window[0]) - centre) / step + ROUNDING

@@ -86,6 +86,7 @@ class HorizonBlock(SampledBlock):
     """A block that looks `horizon` samples of its loop ahead."""
 
     horizon: int = option(outer("horizon", 200), "how many samples to look ahead", at_least=1)
+    reads_period = True
 
     @property
     def Ts(self) -> float:

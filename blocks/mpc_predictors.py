@@ -66,6 +66,9 @@ class PredictorBlock(HorizonBlock):
     weighting: str = option(outer("weighting", "identity"), "of the error", choices=("identity", "graph"))
     model: Any = option(None, "the plant block to predict with; the loop's plant by default")
 
+    def follows(self, name: str) -> bool:
+        return name == "transition" or super().follows(name)
+
     @property
     def plant(self) -> Component:
         model = self.outer("plant", None) if self.model is None else self.model

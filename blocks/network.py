@@ -12,10 +12,13 @@ import numpy as np
 from covey.blocks.coupling import CouplingBlock
 from covey.blocks.modes import MODE_INPUT
 from covey.core.component import Array, Port
+from covey.core.equivalents import Losses, Noise, Slope
 from covey.core.parameters import option, parameter
 from covey.graph.graph import Graph
 from covey.layout import per_entry
 from covey.modeling.block import FunctionBlock, SampledBlock
+
+ON_LINKS = Port("one row per link", ("edge", ""))
 
 
 def on_links(value: Array, graph: Any) -> Array:
@@ -41,6 +44,9 @@ class MeasurementNoise(SampledBlock):
     outputs = {"y": "the noise"}
     std: Array = parameter(description="standard deviation", per_entry=True, at_least=0)
 
+    def linear_equivalent(self) -> Noise:
+        return Noise()
+
     def observe(self, u: Array, key: Array) -> Array:
         return per_entry(self, "std", u) * jax.random.normal(key, u.shape)
 
@@ -51,6 +57,9 @@ class Quantiser(SampledBlock):
     inputs = {"u": "any team signal"}
     outputs = {"y": "the rounded signal"}
     quantum: Array = parameter(description="the step", per_entry=True, at_least=0)
+
+    def linear_equivalent(self) -> Slope:
+        return Slope(1.0)
 
     def observe(self, u: Array) -> Array:
         quantum = per_entry(self, "quantum", u)
@@ -86,7 +95,7 @@ class Broadcast(FunctionBlock):
     """Puts on each link what its sender has: an agent's row, or the leader's state."""
 
     inputs = {"u": "one row per agent", "leader": Port("the leader's state", default=0.0)}
-    outputs = {"y": "one row per link"}
+    outputs = {"y": ON_LINKS}
 
     def observe(self, u: Array, leader: Array) -> Array:
         u = jnp.asarray(u)
@@ -117,6 +126,9 @@ class PacketLoss(SampledBlock):
         if self.burst is not None and loss > self.burst * (1 - loss) * (1 + 1e-12):
             raise ValueError(f"a loss of {loss:g} needs a burst of at least {loss / (1 - loss):g} samples")
 
+    def linear_equivalent(self) -> Losses:
+        return Losses(is_independent=self.burst is None, holds=self.on_loss == "hold")
+
     def initial(self, u: Array) -> tuple[Array, Array, Array]:
         return jnp.zeros_like(u), jnp.zeros((len(u), 1)), jnp.zeros((len(u), 1))
 
@@ -144,7 +156,7 @@ class LinkDifference(FunctionBlock):
         "heard": "one row per link",
         "live": Port("0 on a silent link", default=1.0),
     }
-    outputs = {"y": "one row per link"}
+    outputs = {"y": ON_LINKS}
 
     def observe(self, own: Array, heard: Array, live: Array) -> Array:
         own = jnp.asarray(own)

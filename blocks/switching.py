@@ -9,6 +9,7 @@ import numpy as np
 
 from covey.blocks.modes import MODE, mode_count, require_agreement_in, require_modes
 from covey.core.component import Array
+from covey.core.equivalents import Markov
 from covey.core.errors import ModelError
 from covey.core.parameters import outer, parameter, square
 from covey.modeling.block import SampledBlock
@@ -54,6 +55,9 @@ class MarkovChain(SampledBlock):
         require_modes("mode0", self.mode0, count)
         reachable = np.linalg.matrix_power(self.transition + np.eye(count) > 0, count)[int(self.mode0)]
         require_agreement_in(np.flatnonzero(reachable), self)
+
+    def linear_equivalent(self) -> Markov:
+        return Markov(self.transition)
 
     def initial(self) -> Array:
         return self.mode0

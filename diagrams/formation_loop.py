@@ -70,9 +70,16 @@ def formation(
 
     bd.declare("allow_unreached", allow_unreached, "run even if some agents are cut off", traced=False)
     bd.declare("leaderless", leader is None, "the team agrees among itself", traced=False)
-    bd.declare("starts", paper["starts"], "where the agents of a plant without its own p0 start")
+    bd.declare(
+        "starts", paper["starts"], "where the agents of a plant without its own p0 start", private=True
+    )
     if not isinstance(offsets, Component):
-        bd.declare("offsets", paper.get("offsets", offsets), "each agent's place relative to the leader")
+        bd.declare(
+            "offsets",
+            paper.get("offsets", offsets),
+            "each agent's place relative to the leader",
+            private=True,
+        )
         offsets = blocks.FixedOffsets()
     leader = blocks.VanDerPolLeader(paper["leader.mu"], paper["leader.p0"]) if leader is PAPER else leader
     if leader is not None:

@@ -8,6 +8,7 @@ from covey import blocks
 from covey.blocks.modes import MODE_INPUT
 from covey.blocks.network import on_links
 from covey.core.component import Array, Port, seconds
+from covey.core.equivalents import Links
 from covey.core.errors import ModelError
 from covey.core.parameters import expression, option, outer, parameter
 from covey.diagrams.delay import Delaying
@@ -73,6 +74,11 @@ class Network(Delaying):
     on_loss: str = option(
         "hold", "keep the last message, or drop the link until the next", choices=("hold", "drop")
     )
+    carries_messages = True
+
+    def linear_equivalent(self) -> Links:
+        inexact = any(effect is not None for effect in (self.noise, self.quantum, self.threshold))
+        return Links("differences", "sum", compares_sent=self.own == "sent", has_bounded_errors=inexact)
 
     def build(self, bd: Diagram) -> None:
         for detail, effect in (("burst", "loss"), ("decay", "threshold")):

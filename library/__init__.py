@@ -11,6 +11,7 @@ _HOMES = {
     "studies.comparison": ("compare",),
     "core.component": ("Every", "Port"),
     "modeling.diagram": ("Diagram",),
+    "core.equivalents": ("Slope",),
     "core.errors": ("ModelError", "SimulationError", "SlowEngineWarning"),
     "graph.graph": ("Graph",),
     "core.parameters": ("expression", "option", "outer", "parameter"),
@@ -34,6 +35,7 @@ else:
 
 if TYPE_CHECKING:
     from covey.core.component import Every, Port
+    from covey.core.equivalents import Slope
     from covey.core.errors import ModelError, SimulationError, SlowEngineWarning
     from covey.core.parameters import expression, option, outer, parameter
     from covey.core.rank_one import RankOne

@@ -14,8 +14,8 @@ import bdsim
 import numpy as np
 import xarray as xr
 
-from covey.bdsim_engine import interpreted
-from covey.bdsim_engine.host import require_float64
+from covey.bdsim_engine import interpreted, patching
+from covey.bdsim_engine.adapter import require_float64
 from covey.core.component import seconds
 from covey.core.errors import ModelError, NotCompilable, SimulationError, SlowEngineWarning, unknown
 from covey.engine import compiled
@@ -23,6 +23,7 @@ from covey.engine.kernel import require_threads
 from covey.engine.outcome import Outcome
 from covey.engine.program import Program
 from covey.engine.settings import ATOL, RTOL, Settings
+from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import validate
 from covey.model.netlist import Netlist
 from covey.modeling.modifiers import modified
@@ -126,8 +127,9 @@ class Job:
         if self.runner:
             outcome = self.runner.run(settings, report)
         else:
-            with modified(self.bd, self.params):
-                outcome, self.solver = interpreted.run(self.bd, self.sources, settings, self.solver, report)
+            with patching.LOCK:
+                bd = modified(self.bd, self.params)
+                outcome, self.solver = interpreted.run(bd, self.sources, settings, self.solver, report)
         return first_failure(self.recording, outcome, float(settings.dt))
 
     def dataset(self, columns: Sequence[np.ndarray], leading: tuple[str, ...] = ()) -> xr.Dataset:
@@ -181,8 +183,8 @@ def checked_seed(seed: Any) -> np.int64:
 
 def snapshot(bd: Any, params: Mapping[str, Any] | None, settings: Settings, compiled: bool = True) -> Netlist:
     """The checked netlist of a diagram with modifiers."""
-    with modified(bd, params):
-        netlist = Netlist(bd, compiled)
+    with patching.LOCK:
+        netlist = elaborate(modified(bd, params), compiled)
     if not netlist.nodes:
         raise ModelError("the diagram has no blocks")
     validate(netlist, float(settings.end))

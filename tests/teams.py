@@ -6,9 +6,9 @@ import pytest
 
 import covey
 from covey import blocks, diagrams
+from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import as_arrays, validate
 from covey.model.model import Model
-from covey.model.netlist import Netlist
 
 
 def chain(agents):
@@ -27,7 +27,7 @@ def driven(block, agents=1, **inputs):
 
 def at_start(bd, *names):
     """The rates of the states at t = 0, by block, and then the named signals."""
-    netlist = Netlist(bd)
+    netlist = elaborate(bd)
     validate(netlist, 1.0)
 
     def read(values):

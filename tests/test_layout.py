@@ -191,8 +191,7 @@ def test_defaults_follow_the_size_and_the_axes_of_a_changed_loop(change):
 
     bd = pickle.loads(pickle.dumps(diagrams.formation(**usual)))
     before, ((path, value),) = bd.settings, change.items()
-    with modified(bd, change):
-        np.testing.assert_equal(start(bd), start(diagrams.formation(**usual | change)))
+    np.testing.assert_equal(start(modified(bd, change)), start(diagrams.formation(**usual | change)))
     assert bd.settings is before and len(bd["leader"].p0) == 2
     if isinstance(value, Block):
         np.testing.assert_equal(start(bd.replace(path, value)), start(diagrams.formation(**usual | change)))

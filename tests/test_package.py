@@ -25,6 +25,24 @@ MODULES = {
     for path in (ROOT / folder).rglob("*.py")
     if not {"examples", "benchmarks"} & {*path.relative_to(ROOT).parts}
 }
+ORDER = [
+    *(
+        "core",
+        "layout",
+        "graph",
+        "model",
+        "solvers",
+        "engine",
+        "stock",
+        "hierarchy",
+        "bdsim_engine",
+        "results",
+    ),
+    *("modeling", "simulation", "metrics", "shapes", "plots", "drawing", "studies", "analysis"),
+]
+ANALYSIS = {f"covey.analysis.{part}": n for n, part in enumerate(["graph", "linear", "criteria", "design"])}
+UPWARD = {("covey.modeling.diagram", "covey.drawing")}  # `bd.draw()` loads the drawing code when it is called
+UPWARD |= {(f"covey.solvers.{name}", "covey.engine.slices") for name in ("ode", "rosenbrock")}
 
 
 def imported(nodes):
@@ -47,6 +65,36 @@ def test_imports_run_one_way():
     ] == []
     needs = {module: set(imported(tree.body)) for module, tree in trees.items()}
     assert len(list(graphlib.TopologicalSorter(needs).static_order())) >= len(trees)  # raises on a cycle
+
+
+def package(module):
+    return module.split(".")[1]
+
+
+def test_each_package_imports_only_those_before_it():
+    library = {module: path for module, path in MODULES.items() if module != "covey" and layer(module) == 0}
+    assert set(map(package, library)) == set(ORDER)
+    found = {
+        (module, other)
+        for module, path in library.items()
+        for other in imported(ast.walk(ast.parse(path.read_text("utf-8"))))
+        if other != "covey"
+        if ORDER.index(package(other)) > ORDER.index(package(module))
+        or ANALYSIS.get(other.rpartition(".")[0], 0) > ANALYSIS.get(module.rpartition(".")[0], len(ANALYSIS))
+    }
+    assert found == UPWARD
+
+
+def test_the_mathematics_and_the_compiled_engine_load_without_bdsim():
+    below = ORDER[: ORDER.index("stock")]
+    modules = [module for module in MODULES if module != "covey" and package(module) in below]
+    script = f"import sys, {', '.join(modules)}; print('bdsim' in sys.modules)"
+    assert run(sys.executable, "-c", script).strip() == "False"
+
+
+def test_every_package_is_installed():
+    listed = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
+    assert set(listed) == {module for module, path in MODULES.items() if path.name == "__init__.py"}
 
 
 def test_the_dependencies_are_what_the_source_imports():

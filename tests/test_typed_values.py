@@ -9,7 +9,7 @@ import xarray as xr
 
 import covey
 from covey import blocks, diagrams
-from covey.model.netlist import Netlist
+from covey.hierarchy.elaboration import elaborate
 
 LABELS = [*"cab"]
 ADJACENCY = pd.DataFrame([[0, 0, 0], [1, 0, 0], [0, 2, 0]], LABELS, LABELS)
@@ -177,7 +177,7 @@ def test_a_graph_keeps_the_names_and_weights_of_its_source(graph):
 
 def test_one_row_of_a_table_goes_to_the_agents_that_its_columns_name():
     bd = loop().replace("plant", blocks.TwoLinkArm(m1=GAINS.to_frame().T))
-    np.testing.assert_array_equal(Netlist(bd).values["plant.m1"], [[3], [1], [2]])
+    np.testing.assert_array_equal(elaborate(bd).values["plant.m1"], [[3], [1], [2]])
 
 
 @pytest.mark.parametrize(

@@ -3,24 +3,24 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from covey.analysis.checking import Check, check
-from covey.analysis.design import RiseDesign, rise_gains
-from covey.analysis.gains import Infeasible, LqrDesign, ModeGains, cooperative_lqr, mean_square_gains
-from covey.analysis.graphs import GraphFacts, graph_facts, spectrum
-from covey.analysis.moments import mean_square_radius
-from covey.analysis.operating import NoEquilibriumWarning, OperatingPoint, trim
-from covey.analysis.period import longest_period
-from covey.analysis.platoon import StringStability, string_stability
-from covey.analysis.refusals import NotTimeInvariant, TooLarge, TrimFailed, Undecided
+from covey.analysis.criteria.check import Check, check
+from covey.analysis.criteria.margins import Margins, margins
+from covey.analysis.criteria.moments import mean_square_radius
+from covey.analysis.criteria.period import longest_period
+from covey.analysis.criteria.platoon import StringStability, string_stability
+from covey.analysis.criteria.rise import RiseConditions, rise_conditions
+from covey.analysis.criteria.switching import MeanSquare, mean_square
+from covey.analysis.criteria.verdicts import Stability, poles, stability
+from covey.analysis.design.feedback import LqrDesign, ModeGains, cooperative_lqr, mean_square_gains
+from covey.analysis.design.rise import RiseDesign, rise_gains
+from covey.analysis.graph.facts import GraphFacts, graph_facts, spectrum
+from covey.analysis.linear.operating import NoEquilibriumWarning, OperatingPoint, trim
+from covey.analysis.refusals import Infeasible, NotTimeInvariant, TooLarge, TrimFailed, Undecided
 from covey.analysis.report import Condition, Report
-from covey.analysis.rise import RiseConditions, rise_conditions
-from covey.analysis.robustness import Margins, margins
-from covey.analysis.switching import MeanSquare, mean_square
-from covey.analysis.verdicts import Stability, poles, stability
 
 if TYPE_CHECKING:
-    from covey.analysis.linearization import Linearization, linearize
-    from covey.analysis.regions import stable_gains, stable_region
+    from covey.analysis.criteria.regions import stable_gains, stable_region
+    from covey.analysis.linear.linearization import Linearization, linearize
 
 __all__ = [
     "Check",
@@ -65,10 +65,10 @@ __all__ = [
 
 # These need python-control or Matplotlib, which `check` should not wait for.
 _LATER = {
-    "Linearization": "linearization",
-    "linearize": "linearization",
-    "stable_gains": "regions",
-    "stable_region": "regions",
+    "Linearization": "linear.linearization",
+    "linearize": "linear.linearization",
+    "stable_gains": "criteria.regions",
+    "stable_region": "criteria.regions",
 }
 
 

@@ -1,4 +1,4 @@
-"""The errors of an analysis that cannot answer. `check` reads each as "unknown"."""
+"""The errors of an analysis that cannot answer. `check` reads each `Undecided` as "unknown"."""
 
 from covey.core.errors import ModelError
 
@@ -19,6 +19,10 @@ class TooLarge(Undecided):
 
 class TrimFailed(Undecided):
     """The search for an equilibrium ended somewhere else."""
+
+
+class Infeasible(ModelError):
+    """A design found no gains that meet the demand."""
 
 
 def require_size(size: int, what: str, limit: int = LARGEST_DENSE) -> None:

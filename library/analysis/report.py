@@ -7,6 +7,8 @@ import operator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from covey.core.text import printable
+
 RELATIONS = {">": operator.gt, "<": operator.lt, "≥": operator.ge, "≤": operator.le}
 EQUAL = 1e-9  # a value this close to a strict bound, relative to it, is marginal
 
@@ -64,8 +66,10 @@ class Report:
         return self.holds
 
     def __repr__(self) -> str:
-        rows = [("condition", "required", "actual", "verdict")]
+        rows: list[tuple[str, ...]] = [("condition", "required", "actual", "verdict")]
         rows += [(c.name, c.required, shown(c.actual), c.verdict) for c in self.conditions]
+        # In ASCII, so that a report can be printed to any console or log file.
+        rows = [tuple(printable(cell, "ascii") for cell in row) for row in rows]
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         table = ["  ".join(["", *map(str.ljust, row, widths)]).rstrip() for row in rows]
-        return "\n".join([self.title, *table, *self.notes])
+        return printable("\n".join([self.title, *table, *self.notes]), "ascii")

@@ -10,30 +10,30 @@ import bdsim
 import numpy as np
 from bdsim import blocks
 
+from covey.core.component import Component
 from covey.core.errors import ModelError
 from covey.engine.settings import Settings
-from covey.model.netlist import Node
 
 
 class Layers:
     """The boundary layers of SIGN and of our blocks, by the tolerances and the largest input so far."""
 
-    def __init__(self, nodes: list[Node], settings: Settings) -> None:
-        self.nodes, self.rtol, self.atol = nodes, float(settings.rtol), float(settings.atol)
-        self.widths: dict[str, Any] = {node.path: 0.0 for node in nodes}
+    def __init__(self, blocks: dict[str, Any], settings: Settings) -> None:
+        self.blocks, self.rtol, self.atol = blocks, float(settings.rtol), float(settings.atol)
+        self.widths: dict[str, Any] = dict.fromkeys(blocks, 0.0)
         self.widen()
 
     def install(self) -> None:
-        for node in self.nodes:
-            if node.component.stock:
-                vars(node.part).update(output=partial(self._sign, node.path), start=lambda simstate: None)
+        for path, block in self.blocks.items():
+            if not isinstance(block, Component):
+                vars(block).update(output=partial(self._sign, path), start=lambda simstate: None)
             else:
-                node.part.host.use_layers(self.widths)
+                block.adapter.use_layers(self.widths)
 
     def widen(self) -> None:
-        for node in self.nodes:
-            width = self.atol + self.rtol * np.abs(node.part.inport_value(0))
-            self.widths[node.path] = np.maximum(self.widths[node.path], width)
+        for path, block in self.blocks.items():
+            width = self.atol + self.rtol * np.abs(block.inport_value(0))
+            self.widths[path] = np.maximum(self.widths[path], width)
 
     def _sign(self, path: str, t: float, inputs: list[Any], x: Any) -> list[Any]:
         return [np.clip(inputs[0] / self.widths[path], -1.0, 1.0)]

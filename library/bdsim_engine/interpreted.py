@@ -12,14 +12,16 @@ import bdsim
 import numpy as np
 from bdsim.exceptions import BlockRuntimeError, IntegrationFailureError
 
-from covey.bdsim_engine.borrowing import Loan
-from covey.bdsim_engine.host import SIMULTANEOUS
+from covey.bdsim_engine.adapter import SIMULTANEOUS
+from covey.bdsim_engine.patching import TemporaryPatch
 from covey.bdsim_engine.recorder import Finished, Recorder
 from covey.bdsim_engine.runtime import quiet_runtime
 from covey.core.errors import ModelError, unknown
 from covey.engine.outcome import Failure, Outcome
 from covey.engine.settings import Settings
-from covey.model.netlist import Netlist, Source
+from covey.hierarchy.elaboration import Elaboration
+from covey.model.netlist import Netlist
+from covey.model.nodes import Source
 
 METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
 IMPLICIT_STATES = 200  # a Jacobian costs one evaluation of the diagram per state
@@ -46,32 +48,33 @@ def run(
     methods = {method.lower(): method for method in METHODS}
     if solver is not None and solver.lower() not in methods:
         raise unknown("solver of bdsim's engine", solver, METHODS)
-    netlist = Netlist(bd)
+    elaboration = Elaboration(bd)
+    netlist = elaboration.netlist
     _require_resolution(netlist, settings)
     layered = [node.path for node in netlist.layered]
     method = methods[solver.lower()] if solver else ""
 
     def start(simstate: Any) -> None:
         nonlocal method
-        simstate.solver = method = method or _default_method(lent.nstates, bool(layered))
+        simstate.solver = method = method or _default_method(patched.nstates, bool(layered))
         recorder.attach(layered)
-        loan.settle()
-        bdsim.BlockDiagram.start(lent, simstate)
-        cleanup.callback(lent.done)
+        patch.settle()
+        bdsim.BlockDiagram.start(patched, simstate)
+        cleanup.callback(patched.done)
         silence.close()
         recorder.begin(simstate)
 
     with (
-        Loan(bd, netlist, int(settings.seed)) as loan,
+        TemporaryPatch(elaboration, int(settings.seed)) as patch,
         contextlib.ExitStack() as cleanup,
         contextlib.ExitStack() as silence,
     ):
-        lent = loan.diagram
-        recorder = Recorder(lent, recorded, settings, report)
-        vars(lent).update(start=start)
+        patched = patch.diagram
+        recorder = Recorder(patched, recorded, settings, report)
+        vars(patched).update(start=start)
         # bdsim prints a traceback for each fault that it finds before the run; we raise one error.
         silence.enter_context(contextlib.redirect_stdout(io.StringIO()))
-        return recorder.outcome(_run_to_end(recorder, netlist)), method
+        return recorder.outcome(_run_to_end(recorder, elaboration)), method
 
 
 def _default_method(states: int, may_slide: bool) -> str:
@@ -88,7 +91,7 @@ def _require_resolution(netlist: Netlist, settings: Settings) -> None:
         )
 
 
-def _run_to_end(recorder: Recorder, netlist: Netlist) -> Failure | None:
+def _run_to_end(recorder: Recorder, elaboration: Elaboration) -> Failure | None:
     settings = recorder.settings
     accuracy = {
         "rtol": max(float(settings.rtol) * TIGHTER, 1e-13),
@@ -112,14 +115,15 @@ def _run_to_end(recorder: Recorder, netlist: Netlist) -> Failure | None:
         failed = error if isinstance(error, BlockRuntimeError) else error.__context__
         if not isinstance(failed, BlockRuntimeError):
             raise
-        return _crash(failed, recorder, netlist)
+        return _crash(failed, recorder, elaboration)
     return None  # a block of the user's has ended the run
 
 
-def _crash(failed: BlockRuntimeError, recorder: Recorder, netlist: Netlist) -> Failure:
+def _crash(failed: BlockRuntimeError, recorder: Recorder, elaboration: Elaboration) -> Failure:
     """What a block's error means: a fault of the diagram before the first sample, and of the run after it."""
     cause = failed.cause
-    node = next((node for node in netlist.nodes.values() if node.part is failed.block), None)
+    nodes, blocks = elaboration.netlist.nodes, elaboration.blocks
+    node = next((nodes[path] for path, block in blocks.items() if block is failed.block), None)
     if isinstance(cause, ModelError):
         raise cause from cause.__cause__
     if not recorder.done:

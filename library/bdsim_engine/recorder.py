@@ -14,7 +14,8 @@ from covey.core.errors import ModelError
 from covey.engine.driver import ROUNDING, TOO_LARGE
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
 from covey.engine.settings import Settings
-from covey.model.netlist import Netlist, Node, Source
+from covey.hierarchy.elaboration import Elaboration
+from covey.model.nodes import Node, Source
 
 KICK = 1e-9  # how far bdsim moves on after a crossing
 
@@ -44,12 +45,13 @@ class Recorder:
 
     def attach(self, layered: Sequence[str]) -> None:
         """Take over the methods that bdsim calls on the compiled diagram and on its blocks."""
-        self.netlist = Netlist(self.bd, compiled=False)
-        self.nodes = {node.part: node for node in self.netlist.nodes.values()}
+        elaboration = Elaboration(self.bd, compiled=False)
+        self.netlist, self.blocks = elaboration.netlist, elaboration.blocks
+        self.nodes = {self.blocks[path]: node for path, node in self.netlist.nodes.items()}
         self.sampled = [node for node in self.nodes.values() if node.clock]
         self.switches = any(isinstance(block, bdsim.EventSource) for block in self.nodes)
         self.x0 = bdsim.BlockDiagram.getstate0(self.bd)
-        self.layers = Layers([self.netlist.nodes[path] for path in layered], self.settings)
+        self.layers = Layers({path: self.blocks[path] for path in layered}, self.settings)
         self.layers.install()
         self.stops = Stops(self.bd, self._crossed)
         self.plain_next = self.bd.next
@@ -104,11 +106,11 @@ class Recorder:
             return np.asarray(source)
         node, name = self.netlist.nodes[source[0]], source[1]
         if name in node.component.outputs:
-            value = node.part.outport_value(list(node.component.outputs).index(name))
+            value = self.blocks[node.path].outport_value(list(node.component.outputs).index(name))
         elif node.component.stock:
-            value = state_map[node.part]
+            value = state_map[self.blocks[node.path]]
         else:
-            states = node.part.host.shown_state(node.path, state_map[node.part])
+            states = self.blocks[node.path].adapter.shown_state(node.path, state_map[self.blocks[node.path]])
             value = states[list(node.component.states).index(name)]
         array = np.array(value)
         if array.dtype.kind == "c" and self.done:  # Python's power of a negative float, where NumPy's is NaN
@@ -143,8 +145,9 @@ class Recorder:
 
     def _require_bounded(self, state_map: dict[bdsim.Block, Any]) -> None:
         for node in self.sampled:
-            if not _bounded(flat := state_map[node.part]) and (
-                not node.held or not all(map(_bounded, node.part.host.unpacked(node, flat)[2]))
+            if not _bounded(flat := state_map[self.blocks[node.path]]) and (
+                not node.held
+                or not all(map(_bounded, self.blocks[node.path].adapter.unpacked(node, flat)[2]))
             ):
                 raise Finished(Failure(True, self.ticked, node.path))
 

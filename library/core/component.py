@@ -12,11 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from covey.core.equivalents import Equivalent
 from covey.core.errors import ModelError, unknown
 from covey.core.expressions import REQUIRED, Expression
 from covey.core.parameters import Configurable, Parameter, numbers, option
 
-Array: TypeAlias = Any
+Array: TypeAlias = jax.Array | np.ndarray
+"""An array of an equation: traced within a compiled program, and NumPy's elsewhere."""
 EQUATIONS = ("initial", "observe", "derivative", "update", "sample", "halt", "next_break")
 PROVIDED = ("t", "k", "key", "layer", "since", "inputs")
 
@@ -25,8 +27,8 @@ PROVIDED = ("t", "k", "key", "layer", "since", "inputs")
 class Port:
     """A port or a state. A plain string serves where only the description matters.
 
-    An input with a `default` may stay unwired. An output with `record=True` goes into
-    every Dataset, along `dims`.
+    An input with a `default` may stay unwired. An output with `record=True` goes into every
+    Dataset. `dims` names what its axes count, such as ("agent", "axis") or ("edge", "").
     """
 
     description: str
@@ -102,16 +104,25 @@ class Component(Configurable):
     states: Mapping[str, Port | str] = {}
     declared: dict[str, Parameter] = {}
     slow = False
-    """The states are not stiff, so the solver steps them explicitly. A wrong mark only costs time."""
+    """True if the states are not stiff, so the solver steps them explicitly. A wrong mark only costs time."""
     adaptive = False
-    """The states are learned values, which a linearisation holds."""
+    """True if the states are learned values, which a linearisation holds."""
     hot = False
-    """It holds small dense products that repay the compiler's highest level."""
+    """Compile a diagram with this block at -O3, which speeds up small dense products."""
     agentwise = False
-    """Its rates are `RankOne`, `observe` reads every input, and no agent's row depends on another's."""
+    """True if its rates are `RankOne`, `observe` reads every input, and its agents are independent."""
     always_sampled = False
+    """True if it needs a clock, and takes the enclosing one unless it has its own."""
+    any_timing = False
+    """True if it has both forms on purpose: `derivative` serves without a clock, and `update` with one."""
+    reads_period = False
+    """True if it needs a sample period as a plain number, so that a new period compiles a new program."""
+    carries_messages = False
+    """True for a subsystem that models the links between agents, which the controller must then read."""
     stock = False
-    """This stands for one of bdsim's own blocks, and keeps bdsim's timing."""
+    """True if it stands for one of bdsim's own blocks, whose timing it then keeps."""
+    opaque: str | None = None
+    """Why it cannot be compiled, if it runs a bdsim block's own methods, whose signals may be any object."""
     context: Context
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
@@ -141,15 +152,25 @@ class Component(Configurable):
         vars(twin).update(vars(self), **attributes)
         return twin
 
+    def detached(self) -> Self:
+        """A copy for a netlist to keep, which neither follows later changes nor refers to a diagram."""
+        return self.view()
+
+    def linear_equivalent(self) -> Equivalent | None:
+        """What an analysis takes this block for, where differentiating its equations would mislead."""
+        return None
+
     def follows(self, name: str) -> bool:
-        """Whether its settings show that it reads the enclosing parameter called `name`."""
+        """Whether it reads the enclosing parameter `name`. A block that asks with `outer` extends this."""
         bound = (value for value in self.settings.values() if isinstance(value, Expression))
         return any(reference.name == name for value in bound for reference in value.references())
 
     def has(self, equation: str) -> bool:
+        """Whether it defines this equation."""
         return hasattr(type(self), equation)
 
     def arguments(self, equation: str) -> tuple[str, ...]:
+        """The names that this equation asks for."""
         return _argument_names(getattr(type(self), equation)) if self.has(equation) else ()
 
     def reads(self, *equations: str) -> list[str]:

@@ -71,6 +71,8 @@ class Parameter:
     finite: bool = True
     choices: tuple[Any, ...] | None = None
     convert: Callable[[Any, str], Any] | None = None
+    private: bool = False
+    """True for a diagram's parameter that only counts as read by a block that `follows` it."""
 
     def __set_name__(self, owner: type, name: str) -> None:
         self.name = name

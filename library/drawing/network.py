@@ -11,7 +11,7 @@ from covey.core.errors import ModelError, unknown
 from covey.drawing.pen import FAINT, SMALL, Pen, width_of
 from covey.drawing.schematic import traced_start
 from covey.drawing.symbols import FILL, NESTED
-from covey.model.netlist import Netlist
+from covey.hierarchy.elaboration import elaborate
 from covey.results.files import PathLike
 
 RADIUS, ROW, COLUMN = 8.0, 24.0, 120.0
@@ -62,7 +62,7 @@ def draw_network(
 
 def _read(bd: bdsim.BlockDiagram, block: str) -> tuple[list[int], list[str]]:
     """The layers' sizes and the weights' names. A matrix's first row multiplies the constant 1."""
-    netlist = Netlist(bd)
+    netlist = elaborate(bd)
     if block not in netlist.nodes:
         raise unknown("block", block, netlist.nodes)
     flowing, memory, _ = traced_start(netlist)

@@ -19,10 +19,12 @@ from covey.drawing.pen import Pen
 from covey.drawing.symbols import Symbol, Terminal
 from covey.engine import cache
 from covey.engine.identity import shapes_of, structure
+from covey.hierarchy.elaboration import Elaboration
 from covey.hierarchy.wiring import End, Same, Wiring, default, ports
 from covey.model.binding import as_arrays
 from covey.model.model import Model
-from covey.model.netlist import Netlist, Source, join
+from covey.model.netlist import Netlist
+from covey.model.nodes import Source, join
 from covey.results.files import PathLike
 
 
@@ -81,12 +83,13 @@ def traced_start(netlist: Netlist) -> tuple[Any, Any, Any]:
 def _shapes(drawn: Any) -> dict[str, tuple[int, ...]]:
     """Of each signal, by its path within what is drawn. Empty unless that is, or stands in, a whole loop."""
     try:
-        netlist = Netlist(drawn if isinstance(drawn, bdsim.BlockDiagram) else drawn.bd)
+        elaboration = Elaboration(drawn if isinstance(drawn, bdsim.BlockDiagram) else drawn.bd)
+        netlist = elaboration.netlist
         outputs = traced_start(netlist)[2]
     except (ModelError, RuntimeError):  # bdsim's error for a block outside any diagram
         return {}
     found: dict[str, Source] = netlist.signals
-    at = next((f"{scope.path}." for scope in netlist.scopes[1:] if scope.part is drawn), "")
+    at = next((f"{level.scope.path}." for level in elaboration.levels[1:] if level.part is drawn), "")
     return {
         name.removeprefix(at): outputs[source[0]][known.index(source[1])].shape
         for name, source in found.items()

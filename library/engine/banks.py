@@ -16,15 +16,14 @@ from covey.core.component import Array, Component
 from covey.engine.identity import Describer, shapes_of
 from covey.model.equations import evaluate, on_wires
 from covey.model.model import Model
-from covey.model.netlist import Netlist, Node, Source
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node, Source
 
 FEWEST = 6  # like blocks that repay the gathering of their inputs
 
 
 class Bank(Component):
     """Its settings are its members, by path. Each state and output has a row for each of them."""
-
-    stock = True
 
     def __init__(self, members: list[Node], feeds: dict[str, list[tuple[str, int | None]]]) -> None:
         """`feeds` has, for each port of each member, the bank's input and the row there, if it has rows."""
@@ -37,7 +36,7 @@ class Bank(Component):
         return equation == "observe" or self.first.has(equation)
 
     def arguments(self, equation: str) -> tuple[str, ...]:
-        return "t", "since", *self.states, *self.reads(equation)
+        return "t", "since", *(() if equation == "initial" else self.states), *self.reads(equation)
 
     def reads(self, *equations: str) -> list[str]:
         ports = self.first.reads(*equations)
@@ -78,8 +77,6 @@ class Bank(Component):
 
 class Row(Component):
     """Stands where a member stood, and gives its outputs."""
-
-    stock = True
 
     def __init__(self, member: Component, row: int) -> None:
         self.settings, self.row = {}, row
@@ -158,7 +155,8 @@ def banked(netlist: Netlist, values: Mapping[str, Any], recorded: Iterable[Sourc
     shown = {
         s[0] for s in recorded if isinstance(s, tuple) and s[1] not in netlist.nodes[s[0]].component.outputs
     }
-    groups = [] if netlist.graph else _like_blocks(netlist, values, shown)
+    has_early = any(node.early for node in netlist.nodes.values())  # a bank's outputs come all at once
+    groups = [] if netlist.graph or has_early else _like_blocks(netlist, values, shown)
     if not groups:
         return netlist
     names = [f"{group[0].path} and its like" for group in groups]
@@ -184,9 +182,5 @@ def banked(netlist: Netlist, values: Mapping[str, Any], recorded: Iterable[Sourc
             nodes[node.path] = dataclasses.replace(node, component=Row(node.component, row), sources=sources)
         sources = {port: source for source, port in inputs.items()}
         members = tuple(node.path for node in group)
-        nodes[name] = Node(
-            name, "", group[0].part, Bank(group, feeds), group[0].scope, None, sources, members
-        )
-    merged = netlist.with_nodes(nodes)
-    merged.layered = netlist.layered  # a bank joins paths, and so seems to close loops
-    return merged
+        nodes[name] = Node(name, "", Bank(group, feeds), group[0].scope, None, sources, stands_for=members)
+    return netlist.with_nodes(nodes, same_loops=True)  # a bank joins paths, and so seems to close loops

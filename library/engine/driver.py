@@ -12,7 +12,7 @@ import jax.numpy as jnp
 from covey.core.component import Array, Clock
 from covey.engine.settings import Settings
 from covey.model.model import Arrays, Memory, Model, when
-from covey.model.netlist import Source
+from covey.model.nodes import Source
 from covey.model.timing import tick_time, ticks_with_all
 from covey.solvers.choice import make_solver
 from covey.solvers.ode import Derived, Layout, Ode, Solver, State

@@ -22,7 +22,8 @@ from covey.engine.probe import require_same_on_numbers, runs_on_numbers
 from covey.model.binding import Binder, blaming
 from covey.model.equations import evaluate
 from covey.model.model import Model
-from covey.model.netlist import Netlist, Node, Scope
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node, Scope
 from covey.model.timing import CLOCKS
 
 

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from covey.core.errors import NotCompilable
-from covey.core.introspection import ABSENT, content, in_library, names_in
+from covey.core.introspection import Variable, in_library, is_library_function, variables
 
 MOST_ITEMS = 200  # followed in one container
 LARGEST_ARRAY = 100_000
@@ -27,6 +27,14 @@ LARGEST_ARRAY = 100_000
 
 def _same(now: Iterable[Any], before: list[Any]) -> bool:
     return list(map(id, now)) == list(map(id, before))
+
+
+def _is_users_object(value: Any) -> bool:
+    return not isinstance(value, type) and not in_library(type(value).__module__)
+
+
+def _holds(variable: Variable, value: Any) -> bool:
+    return variable.read() is value
 
 
 class Snapshot:
@@ -52,14 +60,14 @@ class Snapshot:
         return bool(changed)
 
     def _visit(self, value: Any) -> None:
+        if is_library_function(value):  # its own state is not the user's concern
+            self._waiting += filter(callable, (variable.read() for variable in variables(value)))
+            return
+        self._watch(variables(value))
         if isinstance(value, types.FunctionType):
-            self._function(value)
-        elif isinstance(value, types.MethodType | types.BuiltinMethodType):
-            self._waiting += [getattr(value, "__func__", None), value.__self__]
-        elif isinstance(value, functools.partial):
-            self._waiting += [value.func, value.args, value.keywords]
-        elif isinstance(value, property):
-            self._waiting.append(value.fget)
+            self.code.append(value.__code__)
+        elif isinstance(value, types.BuiltinMethodType):
+            self._waiting.append(value.__self__)
         elif isinstance(value, dict | list | set | deque | tuple):
             self._container(value)
         elif isinstance(value, np.ndarray):
@@ -73,50 +81,19 @@ class Snapshot:
             self._generator(lambda: value.get_state(legacy=False), value.set_state)
         elif type(value) is random.Random or value is random:
             self._generator(value.getstate, value.setstate)
-        elif isinstance(value, type):
-            self._class(value)
         elif isinstance(value, Iterator):
             self.has_iterator = True
-        elif isinstance(value, types.SimpleNamespace) or not in_library(type(value).__module__):
-            self._object(value)
-        elif callable(value):  # such as a jitted function or a static method
-            self._waiting.append(getattr(value, "__wrapped__", None))
+        elif isinstance(value, types.SimpleNamespace) or _is_users_object(value):
+            self._waiting += [type(value), getattr(value, "__dict__", None)]
+            slots = (n for n, v in vars(type(value)).items() if isinstance(v, types.MemberDescriptorType))
+            self._watch(Variable(value, name) for name in slots if hasattr(value, name))
 
-    def _function(self, function: types.FunctionType) -> None:
-        cells = function.__closure__ or ()
-        if in_library(function.__globals__.get("__name__")):  # it may wrap a function of the user's
-            self._waiting += filter(callable, map(content, cells))
-            return
-        self.code.append(function.__code__)
-        names = names_in(function.__code__)
-        self._waiting += [function.__defaults__, function.__kwdefaults__, vars(function)]
-        reached = self._namespace(function.__globals__, names_in(function.__code__, "GLOBAL"))
-        reached += map(self._cell, cells)
-        for module in (value for value in reached if isinstance(value, types.ModuleType)):
-            if not in_library(module.__name__):
-                self._namespace(vars(module), names)
-            elif module is np and "random" in names:
-                self._waiting.append(np.random)
-
-    def _cell(self, cell: types.CellType) -> Any:
-        before = content(cell)
-        self._kept.append((lambda: content(cell) is before, lambda: setattr(cell, "cell_contents", before)))
-        self._waiting.append(before)
-        return before
-
-    def _namespace(self, namespace: dict[str, Any], names: Iterable[str]) -> list[Any]:
-        before = {name: namespace.get(name, ABSENT) for name in sorted(names)}
-
-        def put_back() -> None:
-            namespace.update(before)
-            for name in (name for name, value in before.items() if value is ABSENT):
-                del namespace[name]
-
-        self._kept.append(
-            (lambda: all(namespace.get(name, ABSENT) is value for name, value in before.items()), put_back)
-        )
-        self._waiting += before.values()
-        return list(before.values())
+    def _watch(self, watched: Iterable[Variable]) -> None:
+        for variable in watched:
+            self._waiting.append(before := variable.read())
+            self._kept.append(
+                (functools.partial(_holds, variable, before), functools.partial(variable.write, before))
+            )
 
     def _container(self, container: Any) -> None:
         items = container.values if isinstance(container, dict) else container.__iter__
@@ -132,28 +109,6 @@ class Snapshot:
         self._kept.append(
             (lambda: pickle.dumps(get_state()) == pickle.dumps(before), lambda: set_state(before))
         )
-
-    def _class(self, cls: type) -> None:
-        if not in_library(cls.__module__):
-            self._waiting += cls.__bases__
-            self._attributes(cls, [name for name in vars(cls) if name != "__abstractmethods__"])
-
-    def _object(self, instance: Any) -> None:
-        self._waiting += [type(instance), getattr(instance, "__dict__", None)]
-        slots = [n for n, v in vars(type(instance)).items() if isinstance(v, types.MemberDescriptorType)]
-        self._attributes(instance, [name for name in slots if hasattr(instance, name)])
-
-    def _attributes(self, owner: Any, names: list[str]) -> None:
-        read = vars(owner).get if isinstance(owner, type) else functools.partial(getattr, owner)
-        before = [read(name) for name in names]
-        self._waiting += before
-
-        def put_back() -> None:
-            for name, value in zip(names, before, strict=True):
-                if read(name) is not value:
-                    setattr(owner, name, value)
-
-        self._kept.append((lambda: _same(map(read, names), before), put_back))
 
 
 @contextlib.contextmanager

@@ -12,13 +12,14 @@ import numpy as np
 from jax.extend import core
 
 from covey.core.component import Component
-from covey.core.introspection import bytecode
+from covey.core.introspection import bytecode, variables
 from covey.core.parameters import Expression
-from covey.model.netlist import Netlist, Node, Scope
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node, Scope
 from covey.model.timing import ticks_with_all
 
 PLAIN = str | int | float | slice | types.EllipsisType
-PLUMBING = {"host", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}
+PLUMBING = {"adapter", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}
 
 
 def _is_our_function(value: Any) -> bool:
@@ -60,7 +61,7 @@ class Describer:
             return value.shape, value.dtype.str, value.tobytes()
         module = getattr(value, "__module__", None) or ""
         if isinstance(value, types.FunctionType) and _is_our_function(value):
-            if value.__closure__ is None and value.__defaults__ is None:
+            if not variables(value) and value.__defaults__ is None:
                 return module, value.__qualname__, bytecode(value.__code__)
         elif module == "_operator" or (isinstance(value, type) and module.startswith("covey.")):
             return repr(value)
@@ -110,11 +111,11 @@ def structure(netlist: Netlist, any_period: bool = False) -> tuple[Any, list[Nod
                 (name, value)
                 for name, value in scope.settings.items()
                 if isinstance(value, Expression)
-                or not (scope.part.declared[name].traced or isinstance(value, Component) or name == "clock")
+                or not (scope.declared[name].traced or isinstance(value, Component) or name == "clock")
                 if not (any_period and scope is netlist.top and name == "period")
             ]
         )
-        scopes.append((scope.path, described, getattr(scope.part, "order", None)))
+        scopes.append((scope.path, described, getattr(scope.component, "order", None)))
         if code or scope.parent in tainted:
             tainted.add(scope)
     for node in netlist.nodes.values():

@@ -15,7 +15,8 @@ from covey.core.component import Component
 from covey.core.errors import NotCompilable
 from covey.model.binding import Binder, as_arrays
 from covey.model.equations import evaluate
-from covey.model.netlist import Netlist, Node
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node
 
 SIZES = (1e-3, 1.0, 30.0, 1e4)
 _ONE_AT_A_TIME = threading.RLock()  # threads that overlap would leave each other's warning filters behind

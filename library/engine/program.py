@@ -22,9 +22,9 @@ from covey.engine.kernel import HOT, ONCE, USUAL, as_one_kernel, compile_at
 from covey.engine.packing import Packed, packed, unpacked
 from covey.engine.settings import Settings
 from covey.model.model import Model
-from covey.model.netlist import Netlist, Source
+from covey.model.netlist import Netlist
+from covey.model.nodes import Source
 from covey.model.timing import CLOCKS
-from covey.stock.rules import Opaque
 
 BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
@@ -51,8 +51,8 @@ class Program:
 
     def __init__(self, netlist: Netlist, recorded: Sequence[Source], solver: str) -> None:
         for node in netlist.nodes.values():
-            if isinstance(node.component, Opaque):
-                raise NotCompilable(f"{node.title} cannot be compiled: {node.component.reason}")
+            if node.component.opaque:
+                raise NotCompilable(f"{node.title} cannot be compiled: {node.component.opaque}")
         self.netlist, self.recorded, self.solver = netlist, tuple(recorded), solver
         self._banked: Netlist | None = None
 

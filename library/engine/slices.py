@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from covey.core.component import Array
 from covey.engine.identity import foreign_code
 from covey.model.model import Arrays, Memory, Model
-from covey.model.netlist import Node
+from covey.model.nodes import Node
 from covey.solvers.stages import Factored
 
 SLICE = 2**18  # the least number of weights in a slice

@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import itertools
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias, cast
 
@@ -14,11 +13,13 @@ from bdsim.blocks import InPort, OutPort
 
 from covey.core.component import Clock, Component, Every, Port
 from covey.core.errors import ModelError, unknown
+from covey.stock.base import port_names
 
 End: TypeAlias = tuple[str, str]
 """A part's name and one of its ports."""
 BOUNDARY = ""
 """The name under which a subsystem sees its own ports from inside."""
+MOST_LEVELS = 100  # deeper hierarchies would exhaust Python's stack
 
 
 @dataclass(frozen=True)
@@ -29,11 +30,8 @@ class Same:
 
 
 def ports(part: Any, kind: str) -> list[str]:
-    """The names of a part's "inputs" or "outputs". bdsim's unnamed ports go by their number."""
-    if isinstance(part, Component):
-        return list(getattr(part, kind))
-    count, name = (part.nin, part.inport_name) if kind == "inputs" else (part.nout, part.outport_name)
-    return [name(index).strip("[]") for index in range(count)]
+    """The names of a part's "inputs" or "outputs"."""
+    return list(getattr(part, kind)) if isinstance(part, Component) else port_names(part, kind)
 
 
 def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
@@ -44,13 +42,27 @@ def owner(block: bdsim.Block) -> bdsim.BlockDiagram | None:
         return None
 
 
-def unattached(block: bdsim.Block, clocks: Sequence[bdsim.Clock] = ()) -> bdsim.Block:
-    """A copy of a block that is in no diagram, and shares these clocks with the original."""
-    copies: dict[int, Any] = {id(owner(block)): None, **{id(clock): clock for clock in clocks}}
-    twin = copy.deepcopy(block, copies)
-    for clock in clocks:
-        clock.blocklist += [copies[id(ticked)] for ticked in clock.blocklist if id(ticked) in copies]
-    return twin
+def clock_of(block: bdsim.Block) -> bdsim.Clock | None:
+    """The clock of one of bdsim's sampled blocks. Unlike the clock's own list, this also holds for a copy."""
+    return vars(block).get("_clock")
+
+
+def require_depth(depth: int) -> None:
+    if depth > MOST_LEVELS:
+        raise ModelError(
+            f"subsystems are nested more than {MOST_LEVELS} deep. Put the blocks side by side, "
+            "and see that no subsystem builds itself without end"
+        )
+
+
+def _port_at(plug: bdsim.Plug, kind: str) -> str:
+    known = ports(plug.block, kind)
+    if plug.port not in range(len(known)):
+        raise ModelError(
+            f"{plug.block.name}: it has no {kind[:-1]} {plug.port!r}; "
+            + (f"its {kind} are numbered 0 to {len(known) - 1}" if known else f"it has no {kind} at all")
+        )
+    return known[cast(int, plug.port)]
 
 
 @dataclass
@@ -72,8 +84,8 @@ class Wiring:
         if hasattr(bd, "wiring"):
             return bd.wiring
         # SUBSYSTEM copies the clocks of its blocks, and no diagram lists the copies.
-        held = (value for block in bd.blocklist if block.isclocked for value in vars(block).values())
-        clocks = dict.fromkeys([*bd.clocklist, *(value for value in held if isinstance(value, bdsim.Clock))])
+        held = [clock for block in bd.blocklist if block.isclocked and (clock := clock_of(block))]
+        clocks = dict.fromkeys([*bd.clocklist, *held])
         wiring = cls(stock_clocks=list(clocks))
         names: dict[bdsim.Block, str] = {}
         for block in bd.blocklist:
@@ -87,8 +99,8 @@ class Wiring:
         for wire in bd.wirelist:
             start, end = wire.start, wire.end
             wiring.link(
-                (names[start.block], ports(start.block, "outputs")[cast(int, start.port)]),
-                (names[end.block], ports(end.block, "inputs")[cast(int, end.port)]),
+                (names[start.block], _port_at(start, "outputs")),
+                (names[end.block], _port_at(end, "inputs")),
             )
         for name, flattened in bd.subsystems.items():  # after compile, their outputs keep their names
             for port, plug in zip(ports(flattened, "outputs"), flattened.outports, strict=True):

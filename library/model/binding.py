@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -12,9 +12,12 @@ import numpy as np
 
 from covey.core.component import Component, Context
 from covey.core.errors import ModelError, NotCompilable
-from covey.core.parameters import REQUIRED, Expression, Outer
+from covey.core.parameters import REQUIRED, Expression, Outer, Parameter
 from covey.graph.graph import Graph
-from covey.model.netlist import Netlist, Node, Scope, join
+from covey.model.checks import require_all_used
+from covey.model.equations import ResultError
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node, Scope, join
 from covey.model.timing import traced_clock
 
 _NEEDS_NUMBERS = (
@@ -31,7 +34,7 @@ def as_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 @contextlib.contextmanager
-def blaming(node: Node, detail: Any = "") -> Iterator[None]:
+def blaming(node: Node, detail: Callable[[], str] = str) -> Iterator[None]:
     """Turns a failure in a block's own code into an error that names the block."""
     try:
         yield
@@ -43,7 +46,8 @@ def blaming(node: Node, detail: Any = "") -> Iterator[None]:
         if str(error).startswith(node.title) or isinstance(error, NotCompilable):
             raise
         message = str(error).strip().partition("\n")[0].rstrip(".")
-        raise ModelError(f"{node.title}: {message}{detail() if callable(detail) else detail}") from error
+        more = "" if isinstance(error, ResultError) else detail()
+        raise ModelError(f"{node.title}: {message}{more}") from error
 
 
 class Binder:
@@ -83,14 +87,15 @@ class Binder:
         return self.values.get(path, value)
 
     def outer(self, scope: Scope | None, name: str, fallback: Any = REQUIRED) -> Any:
+        """The parameter or block called `name` in `scope`, or in the nearest scope around it."""
         for level in scope.chain() if scope else ():
             child = level.children.get(name)
-            if level.settings.get(name) is not None and (child is None or level.part.declared[name].traced):
+            if level.settings.get(name) is not None and (child is None or level.declared[name].traced):
                 return self._value(level.settings[name], join(level.home, name), level.parent)
             if isinstance(child, Node):
                 return self.bind(child)
-            if child and isinstance(child.part, Component):
-                return child.part  # a subsystem has no equations, but may declare its order
+            if child and child.component:
+                return child.component  # a subsystem has no equations, but may declare its order
         if fallback is REQUIRED:
             raise ValueError(f"it needs {name!r}, which no enclosing diagram has")
         return np.asarray(fallback, float) if isinstance(fallback, int | float) else fallback
@@ -110,11 +115,12 @@ def owner_of(value: Any, scope: Scope | None) -> list[str]:
 
 def validate(netlist: Netlist, duration: float) -> None:
     """Every check that needs the numbers: bounds of bound parameters, team sizes, each block's own."""
+    require_all_used(netlist)
     binder = Binder(netlist, netlist.values)
     for scope in netlist.scopes:
         for name in scope.settings:
             _check_team(
-                scope.part.declared[name],
+                scope.declared[name],
                 binder.values.get(join(scope.home, name)),
                 scope.home,
                 binder.agents,
@@ -136,7 +142,7 @@ def validate(netlist: Netlist, duration: float) -> None:
             bound.validate(duration)
 
 
-def _check_team(declared: Any, value: Any, home: str, agents: int | None) -> None:
+def _check_team(declared: Parameter, value: Any, home: str, agents: int | None) -> None:
     if declared.per_agent and agents and np.ndim(value) and len(value) != agents:
         expected = f"expected one number, or one for each of {agents} agents"
         raise ModelError(f"{join(home, declared.name)}: {expected}, got {len(value)}")

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+import contextlib
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import jax
@@ -12,7 +13,10 @@ import numpy as np
 from covey.core.component import Array, Component
 from covey.core.errors import unknown
 from covey.core.rank_one import RankOne
-from covey.stock.rules import Opaque
+
+
+class ResultError(ValueError):
+    """An equation returns the wrong number of values, which is no fault of its inputs."""
 
 
 def evaluate(
@@ -25,17 +29,14 @@ def evaluate(
     if not block.has(equation):
         raise ValueError(f"it has states, so it needs a method {equation!r}")
     names = block.arguments(equation)
-    if not block.stock:
-        for name in set(names) - given.keys():
-            raise unknown("argument", name, [*block.inputs, *given], f"its method {equation}")
-    result = getattr(block, equation)(**{name: given[name] for name in names if name in given})
-    if isinstance(block, Opaque):  # its signals may be any object
+    for name in set(names) - given.keys():
+        raise unknown("argument", name, [*block.inputs, *given], f"its method {equation}")
+    result = getattr(block, equation)(**{name: given[name] for name in names})
+    if block.opaque:
         return result if isinstance(result, tuple) else (result,)
     if equation == "sample":
-        outputs, states = result if block.states else (result, ())
-        return _named(outputs, block.outputs, equation) + _like(
-            _named(states, block.states, equation), block, given
-        )
+        outputs, states = _outputs_and_states(result, block)
+        return outputs + _like(states, block, given)
     if equation in ("derivative", "update"):
         return _like(_named(result, block.states, equation), block, given, factored)
     return _named(
@@ -48,13 +49,37 @@ def on_wires(values: Iterable[Array]) -> tuple[Array, ...]:
     return tuple(value[0] if getattr(value, "shape", ()) == (1,) else value for value in values)
 
 
+def _outputs_and_states(result: Any, block: Component) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+    if not block.states:
+        return _named(result, block.outputs, "sample"), ()
+    if isinstance(result, tuple | list) and len(result) == 2:
+        with contextlib.suppress(ResultError):
+            return _named(result[0], block.outputs, "sample"), _named(result[1], block.states, "sample")
+    groups = (_grouped(block.outputs), _grouped([f"next {name}" for name in block.states]))
+    raise ResultError(
+        f"its method sample must return a pair of the outputs and the next states, {_grouped(groups)}, "
+        f"but returns {_outline(result)}"
+    )
+
+
+def _grouped(names: Collection[str]) -> str:
+    return next(iter(names)) if len(names) == 1 else f"({', '.join(names)})"
+
+
+def _outline(result: Any) -> str:
+    if isinstance(result, tuple | list):
+        return f"({', '.join(map(_outline, result))})"
+    return "an array" if hasattr(result, "shape") else repr(result)
+
+
 def _named(result: Any, names: Mapping[str, Any], equation: str) -> tuple[Array, ...]:
     values = (
         result if isinstance(result, tuple) or (isinstance(result, list) and len(names) != 1) else (result,)
     )
     if len(values) != len(names) or any(value is None for value in values):
-        raise ValueError(
-            f"its method {equation} must return {len(names)} values ({', '.join(names)}), got {result!r:.60}"
+        raise ResultError(
+            f"its method {equation} must return {len(names)} values ({', '.join(names)}), "
+            f"got {_outline(result):.60}"
         )
     return tuple(_floats(value) for value in values)
 

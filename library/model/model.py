@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import graphlib
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
@@ -12,11 +11,11 @@ import jax
 import jax.numpy as jnp
 
 from covey.core.component import Array, Clock, Component
-from covey.core.errors import ModelError
-from covey.hierarchy.wiring import dotted
 from covey.model.binding import Binder, blaming
 from covey.model.equations import evaluate, on_wires
-from covey.model.netlist import Netlist, Node, Signal, Source
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node, Signal, Source, join
+from covey.model.schedule import Step
 from covey.model.timing import tick_time, traced_clock
 
 Arrays: TypeAlias = dict[str, tuple[Array, ...]]
@@ -105,6 +104,7 @@ class Model:
             return self.run(node, equation, given)
 
     def read(self, source: Source, outputs: Arrays) -> Array:
+        """The value that a source gives to an input."""
         if not isinstance(source, tuple):
             return source
         return outputs[source[0]][list(self.nodes[source[0]].component.outputs).index(source[1])]
@@ -114,7 +114,7 @@ class Model:
         if not isinstance(source, tuple) or source[1] in self.blocks[source[0]].outputs:
             return self.read(source, outputs)
         if self.nodes[source[0]].held:
-            return memory.held[dotted(source)][0]
+            return memory.held[join(*source)][0]
         return (x | memory.states)[source[0]][list(self.blocks[source[0]].states).index(source[1])]
 
     def observe(self, node: Node, t: Array, state: Any, outputs: Arrays, memory: Memory) -> tuple[Any, Any]:
@@ -131,19 +131,30 @@ class Model:
         taps = (self.taps.get((node.path, name)) for name in block.outputs)
         return tuple(tap(value) if tap else value for tap, value in zip(taps, values, strict=True)), following
 
-    def start(self) -> tuple[Arrays, Memory, Arrays]:
-        """Solve the initial equations: the continuous states, the memory before tick 0, and the signals."""
+    def empty_memory(self) -> Memory:
+        """That of t = 0, before any state is known."""
+        return Memory({}, {}, tuple(jnp.zeros((), int) for _ in self.netlist.clocks), jnp.zeros(()))
+
+    def initial(self, node: Node, outputs: Arrays, memory: Memory) -> tuple[Array, ...]:
+        """A block's states at t = 0."""
+        if node.start_is_given:
+            given = self.blocks[node.path].given_start()
+            return given if isinstance(given, tuple) else (given,)
+        return self.call(node, "initial", 0.0, None, outputs, memory)
+
+    def start(self, needed: Collection[str] | None = None) -> tuple[Arrays, Memory, Arrays]:
+        """Solve the initial equations: the continuous states, the memory before tick 0, and the signals.
+
+        With `needed`, only the signals of those blocks are computed.
+        """
         states: Arrays = {}
         outputs: Arrays = {}
-        memory = Memory({}, {}, tuple(jnp.zeros((), int) for _ in self.netlist.clocks), jnp.zeros(()))
-        for kind, path in self._start_order():
-            node, block = self.nodes[path], self.blocks[path]
-            if kind == "outputs":
-                outputs[path], _ = self.observe(node, 0.0, states.get(path), outputs, memory)
-            elif (given := block.given_start()) is not None:
-                states[path] = given if isinstance(given, tuple) else (given,)
-            else:
-                states[path] = self.call(node, "initial", 0.0, None, outputs, memory)
+        memory = self.empty_memory()
+        for kind, node in self.netlist.schedule:
+            if kind == "initial":
+                states[node.path] = self.initial(node, outputs, memory)
+            elif needed is None or node.path in needed:
+                outputs[node.path], _ = self.observe(node, 0.0, states.get(node.path), outputs, memory)
         for path, node in self.nodes.items():
             if node.clock:
                 memory.states[path] = states.pop(path, ())
@@ -152,31 +163,16 @@ class Model:
                 memory.held.update(jax.tree.map(jnp.zeros_like, {path: outputs[path], **shown}))
         return states, memory, outputs
 
-    def _start_order(self) -> list[tuple[str, str]]:
-        needs = {}
-        for path, node in self.nodes.items():
-            needs["outputs", path] = [("outputs", source) for source in node.upstream("observe", "sample")]
-            if node.component.states:
-                needs["outputs", path].append(("states", path))
-                sources = node.upstream("initial") if self.blocks[path].given_start() is None else []
-                needs["states", path] = [("outputs", source) for source in sources]
-        try:
-            return list(graphlib.TopologicalSorter(needs).static_order())
-        except graphlib.CycleError as error:
-            loop = dict.fromkeys(path for _, path in error.args[1])
-            starting = next(path for kind, path in error.args[1] if kind == "states")
-            raise ModelError(
-                f"{starting} starts from its input, which depends on it through {' -> '.join(loop)}. "
-                "Give it an x0 with one row per agent"
-            ) from None
+    def steps(self, paths: Collection[str]) -> list[Step]:
+        """The steps of the schedule that give the outputs of these blocks."""
+        return [step for step in self.netlist.schedule if step.kind != "initial" and step.node.path in paths]
 
     def _shown(self, node: Node, state: tuple[Array, ...]) -> Arrays:
         pairs = zip(node.component.states, state, strict=True)
-        return {
-            dotted((node.path, name)): (value,) for name, value in pairs if (node.path, name) in self.shown
-        }
+        return {join(node.path, name): (value,) for name, value in pairs if (node.path, name) in self.shown}
 
     def switching_input(self, node: Node, outputs: Arrays) -> Array:
+        """The input whose sign a block with a boundary layer takes."""
         return self.read(next(iter(node.sources.values())), outputs)
 
     def signals(
@@ -189,13 +185,12 @@ class Model:
     ) -> Arrays:
         """The outputs of the `needed` blocks and of those they read, taking the `known` ones as given."""
         outputs, states = memory.held | (known or {}), x | memory.states
-        if needed is not None:
-            needed = self.netlist.ancestors(
-                needed, lambda n: () if n.path in outputs else n.upstream("observe")
-            )
-        for node in self.netlist.order:
-            if node.path not in outputs and (needed is None or node.path in needed):
-                outputs[node.path], _ = self.observe(node, t, states.get(node.path), outputs, memory)
+        wanted = self.netlist.ancestors(
+            self.nodes if needed is None else needed,
+            lambda node: () if node.path in outputs else node.upstream("observe", "sample"),
+        )
+        for node in (step.node for step in self.steps(wanted - outputs.keys())):
+            outputs[node.path], _ = self.observe(node, t, states.get(node.path), outputs, memory)
         return outputs
 
     def flow(
@@ -239,13 +234,15 @@ class Model:
             values, following = self.observe(node, t, states[node.path], outputs, memory)
             return {node.path: values, **self._shown(node, states[node.path])}, following
 
-        for node in (node for node in self.netlist.order if node.path in needed):
+        for kind, node in self.steps(needed):
             if node.clock and node.held:
                 old = states[node.path]
                 before = {name: held[name] for name in (node.path, *self._shown(node, old))}
-                after, states[node.path] = when(due[node.clock], partial(sample, node), (before, old))
-                held |= after
+                after, following = when(due[node.clock], partial(sample, node), (before, old))
                 outputs[node.path] = after[node.path]
+                if kind == "outputs":
+                    held |= after
+                    states[node.path] = following
             else:
                 outputs[node.path], _ = self.observe(node, t, (x | states).get(node.path), outputs, memory)
         for node in sampled:

@@ -1,206 +1,101 @@
-"""A hierarchy flattened to leaf blocks, with every wire, clock and parameter resolved."""
+"""A diagram as a frozen, flat list of leaf blocks, with every wire, clock and parameter resolved."""
 
 from __future__ import annotations
 
-import copy
-import graphlib
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
-import bdsim
-
-from covey.core.component import Clock, Component, Every, Port, as_clock
+from covey.core.component import Array, Clock, Component, Port
 from covey.core.errors import ModelError, unknown
-from covey.core.labels import aligned
-from covey.core.parameters import Configurable, Expression
+from covey.core.parameters import parameter
 from covey.graph.graph import Graph
-from covey.hierarchy.wiring import BOUNDARY, End, Same, Wiring, default, dotted, ports
-from covey.stock.rules import Opaque, lower
+from covey.model.nodes import Node, Scope, Signal, Source, join, within
+from covey.model.schedule import Step, schedule
 
-Signal: TypeAlias = tuple[str, str]
-"""A leaf block's path and one of its outputs or states."""
-Source: TypeAlias = Signal | float
+AGENT, EDGE = "agent", "edge"
 
 
-def join(*names: str) -> str:
-    return ".".join(filter(None, names))
+class Inlet(Component):
+    """Gives one of a netlist's inputs, as a parameter, so that a new value needs no new program."""
+
+    outputs = {"value": "the input"}
+    value: Array = parameter(description="the input")
+
+    def observe(self) -> Array:
+        return self.value
 
 
-@dataclass(eq=False)
-class Scope:
-    """The diagram, or one use of a subsystem."""
-
-    path: str
-    home: str
-    """The path that its parameters are kept under. It differs from `path` in a second use."""
-    part: Any
-    wiring: Wiring
-    parent: Scope | None = None
-    clock: Clock | None = None
-    clocked: bool = False
-    children: dict[str, Scope | Node] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self.settings: dict[str, Any] = getattr(self.part, "settings", {})
-        self.name = (
-            self.path.removeprefix(self.parent.path + ".") if self.parent and self.parent.path else self.path
-        )
-
-    def chain(self) -> Iterator[Scope]:
-        yield self
-        if self.parent:
-            yield from self.parent.chain()
-
-
-@dataclass(eq=False)
-class Node:
-    """One use of a leaf block."""
-
-    path: str
-    home: str
-    part: bdsim.Block
-    component: Component
-    scope: Scope
-    clock: Clock | None
-    sources: dict[str, Source] = field(default_factory=dict)
-    stands_for: tuple[str, ...] = ()
-    """The blocks that it computes at once, if it is a bank."""
-
-    @property
-    def held(self) -> bool:
-        """Its outputs change only when its clock ticks."""
-        return self.clock is not None and not self.component.stock
-
-    @property
-    def flows(self) -> bool:
-        return self.clock is None and bool(self.component.states)
-
-    @property
-    def title(self) -> str:
-        return f"{self.path} ({self.component.title})"
-
-    def upstream(self, *equations: str) -> list[str]:
-        """The blocks that these equations read; without any, all that feed this one."""
-        names = self.component.reads(*equations) if equations else self.sources
-        return [source[0] for name in names if isinstance(source := self.sources[name], tuple)]
-
-
+@dataclass(frozen=True, eq=False, repr=False)
 class Netlist:
-    """A snapshot of a diagram. With `compiled=False`, bdsim's blocks keep their own methods."""
+    """What all engines and analyses work from. `hierarchy.elaborate` makes one; a change gives a copy."""
 
-    def __init__(self, bd: bdsim.BlockDiagram, compiled: bool = True) -> None:
-        if not isinstance(bd, bdsim.BlockDiagram):
-            raise ModelError(f"expected a covey.Diagram or a bdsim diagram, got {type(bd).__name__}")
-        self.nodes: dict[str, Node] = {}
-        self.scopes: list[Scope] = []
-        self.values: dict[str, Any] = {}
-        """Every traced parameter that has no other owner, by path."""
-        self._stand_ins: dict[str, bdsim.Block] = {} if compiled else getattr(bd, "stand_ins", {})
-        self._lower = lower if compiled else Opaque
-        settings = getattr(bd, "settings", {})
-        self.graph: Graph | None = settings.get("graph")
-        self.top = Scope("", "", bd, Wiring.of(bd), clock=as_clock(settings.get("period"), "period"))  # type: ignore[arg-type]
-        self._enter(self.top)
-        for scope in self.scopes:
-            for name, child in scope.children.items():
-                if isinstance(child, Node):
-                    child.sources = {port: self._feed(scope, name, port) for port in child.component.inputs}
-        self.sort()
+    nodes: Mapping[str, Node]
+    scopes: tuple[Scope, ...]
+    """The diagram's comes first, and each subsystem's after the one around it."""
+    values: Mapping[str, Any]
+    """Every traced parameter that has no other owner, by path."""
+    outputs: Mapping[str, tuple[Source, Port]]
+    """The signals that it gives to the outside, by name. Every Dataset holds them."""
+    inputs: Mapping[str, str] = field(default_factory=dict)
+    """The signals that it takes from the outside, each with the path of its entry in `values`."""
 
-    def with_nodes(self, nodes: dict[str, Node]) -> Netlist:
-        """A copy with fewer or other blocks."""
-        twin = copy.copy(self)
-        twin.nodes = nodes
-        twin.sort()
+    @property
+    def top(self) -> Scope:
+        return self.scopes[0]
+
+    @property
+    def graph(self) -> Graph | None:
+        return self.top.settings.get("graph")
+
+    def with_nodes(self, nodes: Mapping[str, Node], same_loops: bool = False) -> Netlist:
+        """A copy with fewer or other blocks. With `same_loops`, it keeps this netlist's `layered` ones."""
+        twin = replace(self, nodes=nodes)
+        if same_loops:
+            vars(twin)["layered"] = self.layered
         return twin
 
-    def _enter(self, scope: Scope) -> None:
-        self.scopes.append(scope)
-        self._collect(scope.part, scope.home)
-        for name, entry in scope.wiring.parts.items():
-            part, path = scope.wiring.part(name), join(scope.path, name)
-            home = join(scope.home, entry.sibling if isinstance(entry, Same) else name)
-            clock = self._clock(scope, name, part)
-            if (inner := Wiring.inside(part)) is not None:
-                child = Scope(path, home, part, inner, scope, clock or scope.clock, clock is not None)
-                scope.children[name] = child
-                self._enter(child)
-                continue
-            component = part.view() if isinstance(part, Component) else self._lower(part)
-            part = self._stand_ins.get(path, part)
-            scope.children[name] = self.nodes[path] = Node(path, home, part, component, scope, clock)
-            self._collect(component, home, nested=True)
+    def with_values(self, values: Mapping[str, Any]) -> Netlist:
+        """A copy in which these parameters have other values."""
+        return replace(self, values={**self.values, **values})
 
-    def _collect(self, owner: Any, home: str, nested: bool = False) -> None:
-        for name, value in owner.settings.items() if isinstance(owner, Configurable) else ():
-            if nested and isinstance(value, Component):
-                self._collect(value, join(home, name), nested)
-            elif owner.declared[name].traced and value is not None and not isinstance(value, Expression):
-                self.values[join(home, name)] = aligned(value, self.graph, join(home, name))
+    def with_inputs(self, given: Mapping[str, Any]) -> Netlist:
+        """A copy in which the readers of each named signal take the given value from the outside."""
+        inlets: dict[Signal, Node] = {}
+        inputs, values = dict(self.inputs), dict(self.values)
+        for name, value in given.items():
+            signal = self.find(name)
+            if not isinstance(signal, tuple) or signal[1] not in self.nodes[signal[0]].component.outputs:
+                raise ModelError(f"{name} cannot be an input, as it is no block's output")
+            path, inlet = f"input {name}", Inlet(value)
+            inlets[signal] = Node(path, path, inlet, self.top, None)
+            inputs[name], values[join(path, "value")] = join(path, "value"), inlet.value
 
-    def _clock(self, scope: Scope, name: str, part: Any) -> Clock | None:
-        path = join(scope.path, name)
-        if not isinstance(part, Component):
-            return self._stock_clock(scope, name, part)
-        clock = part.settings.get("clock") or scope.wiring.clocks.get(name)
-        if clock is None and (scope.clocked or part.always_sampled):
-            clock = Every()
-        if not isinstance(clock, Every):
-            return clock
-        if scope.clock is None:
-            raise ModelError(f"{path} is sampled: give it clock=<period>, or its diagram period=<period>")
-        return Clock(scope.clock.period * clock.samples, scope.clock.offset)
-
-    def _stock_clock(self, scope: Scope, name: str, part: bdsim.Block) -> Clock | None:
-        path = join(scope.path, name)
-        if part.isclocked:
-            for clock in (clock for outer in scope.chain() for clock in outer.wiring.stock_clocks):
-                if part in clock.blocklist:
-                    return as_clock(clock, path)  # type: ignore[return-value]
-            raise ModelError(f"{path}: its clock belongs to no diagram here; make it with bd.clock(period)")
-        if (scope.clocked or name in scope.wiring.clocks) and (
-            part.nstates or part.blockclass == "subsystem"
-        ):
-            raise ModelError(
-                f"{path} stands where blocks are sampled, but bdsim's blocks keep their own timing"
+        def moved(source: Source) -> Source:
+            return (
+                (inlets[source].path, "value") if isinstance(source, tuple) and source in inlets else source
             )
-        return None
 
-    def _feed(self, scope: Scope, name: str, port: str) -> Source:
-        """What an input is wired to, through any number of subsystem boundaries."""
-        end = scope.wiring.feeder(name, port)
-        if end is not None:
-            return self.resolve(scope, end)
-        if name != BOUNDARY and (value := default(scope.wiring.part(name), port)) is not None:
-            return float(value)
-        kind = "output" if name == BOUNDARY else "input"
-        offered = f"; the loop offers: {', '.join(scope.wiring.bus)}" if scope.wiring.bus else ""
-        raise ModelError(f"{join(scope.path, name)}: nothing is connected to its {kind} {port!r}{offered}")
+        nodes = {
+            path: replace(node, sources={port: moved(source) for port, source in node.sources.items()})
+            for path, node in self.nodes.items()
+        }
+        outputs = {name: (moved(source), port) for name, (source, port) in self.outputs.items()}
+        return Netlist(nodes | {n.path: n for n in inlets.values()}, self.scopes, values, outputs, inputs)
 
-    def resolve(self, scope: Scope, end: End) -> Source:
-        name, port = end
-        if name == BOUNDARY:
-            if scope.parent is None:
-                raise ModelError("a diagram with an INPORT runs only as a subsystem")
-            return self._feed(scope.parent, scope.name, port)
-        child = scope.children[name]
-        if port not in ports(child.part, "outputs"):
-            raise unknown("output", port, ports(child.part, "outputs"), child.path)
-        return (child.path, port) if isinstance(child, Node) else self._feed(child, BOUNDARY, port)
+    @cached_property
+    def schedule(self) -> tuple[Step, ...]:
+        return schedule(self.nodes)
 
-    def sort(self) -> None:
-        """Put the blocks in an `order` in which each comes after those whose outputs it needs at once."""
-        for derived in ("clocks", "layered"):
-            vars(self).pop(derived, None)
-        needs = {path: node.upstream("observe", "sample") for path, node in self.nodes.items()}
-        try:
-            self.order = [self.nodes[path] for path in graphlib.TopologicalSorter(needs).static_order()]
-        except graphlib.CycleError as error:
-            raise ModelError(
-                f"algebraic loop: {' -> '.join(error.args[1])}. Put a block with a state on it, such as a lag"
-            ) from None
+    @cached_property
+    def order(self) -> list[Node]:
+        """The blocks in the order in which the schedule completes their outputs."""
+        return [node for kind, node in self.schedule if kind == "outputs"]
+
+    def inside(self, part: str) -> list[str]:
+        """The paths of the leaf blocks of a block or subsystem."""
+        return [path for path in self.nodes if within(path, part)]
 
     def ancestors(self, paths: Iterable[str], through: Callable[[Node], Iterable[str]]) -> set[str]:
         """`paths` and everything that can be reached from them, going upstream `through` each block."""
@@ -233,42 +128,21 @@ class Netlist:
             found |= {join(node.path, port): source for port, source in node.sources.items()}
             found |= {join(node.path, name): (node.path, name) for name in node.component.states}
         for scope in reversed(self.scopes):
-            for name, child in scope.children.items():
-                if isinstance(child, Scope):
-                    found |= {
-                        join(child.path, port): self._feed(scope, name, port) for port in child.wiring.inputs
-                    }
-                outputs = ports(child.part, "outputs")
-                found |= {join(child.path, port): self.resolve(scope, (name, port)) for port in outputs}
+            for child in scope.children.values():
+                outputs = child.outputs
+                ports = {**child.inputs, **outputs} if isinstance(child, Scope) else outputs
+                found |= {join(child.path, port): source for port, source in ports.items()}
                 if len(outputs) == 1:
-                    found[child.path] = self.resolve(scope, (name, outputs[0]))
-            found |= {
-                join(scope.path, name): self.resolve(scope, scope.wiring.source(name))
-                for name in scope.wiring.bus
-            }
+                    (found[child.path],) = outputs.values()
+            found |= {join(scope.path, name): source for name, source in scope.bus.items()}
         # A name on the bus means what the blocks read, even if the record has another form of it.
-        on_bus = {name: found[name] for name in self.top.wiring.bus}
-        return found | {name: source for name, (source, _) in self.exposed.items()} | on_bus
-
-    @cached_property
-    def exposed(self) -> dict[str, tuple[Source, Port]]:
-        """The signals of every Dataset. One whose name is taken goes by its path."""
-        found: dict[str, tuple[Source, Port]] = {}
-        for scope in self.scopes:
-            for name, (source, port) in scope.wiring.exposed.items():
-                signal = self.resolve(scope, scope.wiring.source(source))
-                found[join(scope.path, name) if name in found else name] = signal, port
-        for node in self.nodes.values():
-            for name in node.component.outputs:
-                if (port := node.component.port("outputs", name)).record:
-                    found[join(node.path, name) if name in found else name] = (node.path, name), port
-        return found
+        return found | {name: source for name, (source, _) in self.outputs.items()} | dict(self.top.bus)
 
     def find(self, name: str) -> Source:
         """The signal at a dotted path."""
         path = name.replace("/", ".").replace("[", ".").removesuffix("]")
         if path not in self.signals:
-            raise unknown("signal", name, [*self.exposed, *sorted(self.signals.keys() - self.exposed)])
+            raise unknown("signal", name, [*self.outputs, *sorted(self.signals.keys() - self.outputs)])
         return self.signals[path]
 
     def declaration(self, source: Source) -> Port:
@@ -278,4 +152,32 @@ class Netlist:
         return component.port("outputs" if source[1] in component.outputs else "states", source[1])
 
     def describe(self, source: Source) -> str:
-        return dotted(source) if isinstance(source, tuple) else "its default"
+        return join(*source) if isinstance(source, tuple) else "its default"
+
+    def axes(self, path: str, name: str, shape: tuple[int, ...]) -> tuple[str, ...]:
+        """What each axis of a block's output or state counts: "agent", "edge", "axis", ..., or "" if unknown.
+
+        A port declares its axes with `dims`. A matrix without `dims` takes its rows from the signals that
+        feed its block. The `shape` never gives a name; it only rules out one whose length does not fit.
+        """
+        graph = self.graph
+        lengths = {AGENT: graph.size, EDGE: len(graph.links.senders) + graph.size} if graph else {}
+        if (dims := self.declaration((path, name)).dims) is None:
+            offered = [row for row in lengths if row in self._rows[path]] if len(shape) >= 2 else []
+            dims = tuple(row for row in offered if lengths[row] == shape[0])[:1]
+        pairs = zip([*dims, *[""] * len(shape)], shape, strict=False)
+        return tuple(dim if lengths.get(dim, size) == size else "" for dim, size in pairs)
+
+    @cached_property
+    def _rows(self) -> dict[str, set[str]]:
+        """What the rows of each block's undeclared matrices may count.
+
+        covey's blocks promise one row per agent. bdsim's promise nothing, and pass on what they are fed.
+        """
+        rows = {path: set() if node.component.stock else {AGENT} for path, node in self.nodes.items()}
+        feeds = [(path, s[0], self.declaration(s).dims) for path, n in self.nodes.items() for s in n.feeds()]
+        known = -1
+        while known < (known := sum(map(len, rows.values()))):
+            for path, feeder, dims in feeds:
+                rows[path] |= rows[feeder] if dims is None else {*dims[:1]}
+        return rows

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import functools
-import inspect
 from collections.abc import Iterable, Mapping
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
 from covey.core.component import Array, Clock, Component
-from covey.core.introspection import in_library, names_in
+from covey.core.introspection import in_library
 from covey.core.parameters import Expression
 from covey.model.netlist import Netlist
 
@@ -35,19 +33,12 @@ def _reads_period(value: Any) -> bool:
     if isinstance(value, Expression):
         return any(reference.name == "period" for reference in value.references())
     return isinstance(value, Component) and (
-        _mentions_period(cast(type, type(value))) or any(map(_reads_period, value.settings.values()))
+        value.reads_period or any(map(_reads_period, value.settings.values()))
     )
 
 
-@functools.lru_cache(maxsize=1024)
-def _mentions_period(cls: type) -> bool:
-    members = [item for base in cls.__mro__[: cls.__mro__.index(Component)] for item in vars(base).items()]
-    methods = [getattr(member, "fget", member) for name, member in members if name != "validate"]
-    codes = [method.__code__ for method in methods if inspect.isfunction(method)]
-    return any("period" in names_in(code) or "period" in code.co_consts for code in codes)
-
-
 def traced_clock(clock: Clock, netlist: Netlist, values: Mapping[str, Any]) -> Clock:
+    """The clock as a program with these values sees it."""
     if CLOCKS not in values:
         return clock
     period, offset = values[CLOCKS][netlist.clocks.index(clock)]
@@ -55,6 +46,7 @@ def traced_clock(clock: Clock, netlist: Netlist, values: Mapping[str, Any]) -> C
 
 
 def tick_time(clock: Clock, k: Array) -> Array:
+    """The time of sample k."""
     return k * clock.period + (k > 0) * clock.offset
 
 

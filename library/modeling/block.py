@@ -7,9 +7,9 @@ from typing import Any
 import bdsim
 import numpy as np
 
-from covey.bdsim_engine.host import Host
+from covey.bdsim_engine.adapter import BlockAdapter
 from covey.core.errors import ModelError
-from covey.model.netlist import Node
+from covey.model.nodes import Node
 from covey.modeling.part import Part
 
 
@@ -21,7 +21,7 @@ class Block(Part):
     the sample number `k`, a random `key`, or all `inputs` as a list.
     """
 
-    host: Host = None  # type: ignore[assignment]
+    adapter: BlockAdapter = None  # type: ignore[assignment]
     node: Node = None  # type: ignore[assignment]
 
     def _name_ports(self) -> None:
@@ -35,7 +35,7 @@ class Block(Part):
     def check(self) -> None:
         # bdsim checks the blocks in turn before it counts their states, so the first one sizes them all.
         if self is next(block for block in self.bd.blocklist if isinstance(block, Block)):
-            Host(self.bd, self.host).install()
+            BlockAdapter(self.bd, self.adapter).install()
 
     @property
     def feedthrough(self) -> bool:
@@ -48,13 +48,13 @@ class Block(Part):
         return [source for port, source in zip(self.inputs, super().sources, strict=True) if port in read]
 
     def getstate0(self) -> np.ndarray:
-        return self.host.state0(self.node)
+        return self.adapter.state0(self.node)
 
     def start(self, simstate: Any) -> None:
-        self.host.start(simstate)
+        self.adapter.start(simstate)
 
     def output(self, t: float, u: list[Any], x: np.ndarray) -> list[Any]:
-        return self.host.output(self.node, t, u, x)
+        return self.adapter.output(self.node, t, u, x)
 
 
 class SourceBlock(Block):
@@ -83,7 +83,7 @@ class ContinuousBlock(Block):
     _kind = "continuous"
 
     def deriv(self, t: float, u: list[Any], x: np.ndarray) -> np.ndarray:
-        return self.host.deriv(self.node, t, u, x)
+        return self.adapter.deriv(self.node, t, u, x)
 
 
 class SampledBlock(Block):

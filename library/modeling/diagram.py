@@ -8,19 +8,20 @@ from typing import Any, Self
 
 import bdsim
 
-from covey.bdsim_engine.flattening import flatten
+from covey.bdsim_engine.flattening import WiredDiagram
 from covey.bdsim_engine.runtime import FactoryDiagram
 from covey.core.component import Port, as_clock, seconds
 from covey.core.errors import ModelError, unknown
 from covey.core.parameters import Configurable, Parameter, option, outer, parameter
 from covey.graph.graph import as_graph
-from covey.hierarchy.wiring import End, Same, Wiring, owner, ports, unattached
+from covey.hierarchy.copies import unattached
+from covey.hierarchy.wiring import End, Same, Wiring, owner, ports
 from covey.modeling.inventory import inventory
-from covey.modeling.modifiers import Target, descend, modified
+from covey.modeling.modifiers import Target, descend, modify_for_good
 from covey.results.tables import Table
 
 
-class Diagram(Configurable, FactoryDiagram):
+class Diagram(Configurable, WiredDiagram):
     """Named blocks, wired by port name.
 
     `graph` is the team's graph, or a list with one per mode, and `period` the sample period of
@@ -33,9 +34,9 @@ class Diagram(Configurable, FactoryDiagram):
     def __init__(
         self, name: str | None = None, *, graph: Any = None, period: Any = None, seed: int = 0
     ) -> None:
-        FactoryDiagram.__init__(self, name)
+        WiredDiagram.__init__(self, Wiring(), name, seed)
         self.declared = {"graph": Diagram.graph, "period": Diagram.period}
-        self.settings, self.wiring, self.seed = {}, Wiring(), seed
+        self.settings = {}
         self.assign("graph", graph, "graph")
         self.assign("period", period, "period")
 
@@ -139,8 +140,8 @@ class Diagram(Configurable, FactoryDiagram):
 
     def set(self, params: Mapping[str, Any]) -> Self:
         """Change parameters for good, by dotted path: `bd.set({"controller.k3": 500})`."""
-        with modified(self, params, for_good=True):
-            return self
+        modify_for_good(self, params)
+        return self
 
     def consequences(self) -> dict[str, Any]:
         """The modifiers that must follow a change, for a loop whose defaults depend on its parts."""
@@ -217,24 +218,6 @@ class Diagram(Configurable, FactoryDiagram):
     def __setstate__(self, state: dict[str, Any]) -> None:
         FactoryDiagram.__init__(self)
         vars(self).update(state)
-
-    @property  # type: ignore[override]
-    def compiled(self) -> bool:
-        """bdsim asks this before each run, so a changed diagram never runs on an old plan."""
-        return vars(self)["compiling"] or self.compile()
-
-    @compiled.setter
-    def compiled(self, value: bool) -> None:
-        vars(self).setdefault("compiling", False)
-
-    def compile(self, *args: Any, **kwargs: Any) -> bool:
-        """Make bdsim's flat lists anew from the hierarchy, which stays as it is."""
-        flatten(self)
-        self.compiling = True
-        try:
-            return bool(super().compile(*args, **kwargs))
-        finally:
-            self.compiling = False
 
 
 def _as_block(block: Any, where: str) -> bdsim.Block:

@@ -9,20 +9,21 @@ import bdsim
 import jax
 import numpy as np
 
-from covey.bdsim_engine.host import EagerModel
+from covey.bdsim_engine.adapter import EagerModel
 from covey.core.component import Component
 from covey.core.parameters import Expression, Parameter
+from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import Binder, as_arrays, owner_of
 from covey.model.model import Model
-from covey.model.netlist import Netlist, Scope, join
+from covey.model.netlist import Netlist
+from covey.model.nodes import Scope, join
 from covey.results.tables import Table
-from covey.stock.rules import Opaque
 
 SHOWN_NUMBERS = 6
 
 
 def inventory(bd: bdsim.BlockDiagram) -> Table:
-    netlist = Netlist(bd)
+    netlist = elaborate(bd)
     binder = Binder(netlist, netlist.values)
     rows: dict[str, Any] = {}
     for scope in netlist.scopes:
@@ -30,9 +31,7 @@ def inventory(bd: bdsim.BlockDiagram) -> Table:
             name: binder.outer(scope, name, None) if isinstance(v, Expression) else v
             for name, v in scope.settings.items()
         }
-        rows |= dict(
-            _parameters(scope.home, scope.settings, values, getattr(scope.part, "declared", {}), scope.parent)
-        )
+        rows |= dict(_parameters(scope.home, scope.settings, values, scope.declared, scope.parent))
     states = _states(bd, netlist)
     for node in netlist.nodes.values():
         block = node.component
@@ -68,8 +67,8 @@ def _states(bd: bdsim.BlockDiagram, netlist: Netlist) -> dict[str, Any]:
         x, memory, _ = model(netlist, values, getattr(bd, "seed", 0)).start()
         return x | memory.states
 
-    if any(isinstance(node.component, Opaque) for node in netlist.nodes.values()):
-        plain = Netlist(bd, compiled=False)
+    if any(node.component.opaque for node in netlist.nodes.values()):
+        plain = elaborate(bd, compiled=False)
         return start(as_arrays(plain.values), EagerModel, plain)
     return jax.device_get(jax.jit(start)(as_arrays(netlist.values)))  # type: ignore[no-any-return]
 

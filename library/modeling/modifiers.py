@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import bdsim
@@ -14,20 +12,19 @@ from covey.core.component import Component
 from covey.core.errors import ModelError, unknown
 from covey.core.labels import aligned
 from covey.core.parameters import Configurable
-from covey.hierarchy.wiring import Same, Wiring, unattached
+from covey.hierarchy.copies import unattached, with_insides, with_own_blocks
+from covey.hierarchy.wiring import Same, Wiring
 from covey.model.binding import owner_of
-from covey.model.netlist import Scope, join
+from covey.model.nodes import Scope, join
 from covey.modeling.readers import require_reader
-
-_LOCK = threading.RLock()
 
 
 class Target(NamedTuple):
     """Where a path leads."""
 
     path: str
-    scopes: list[Scope]
-    """Those passed on the way, from the top."""
+    around: list[tuple[str, Any]]
+    """The diagram and the subsystems that are passed on the way to the holder, each after its path."""
     holder: Any
     name: str
     """The rest of the path, within the holder."""
@@ -36,6 +33,14 @@ class Target(NamedTuple):
     def inside(self) -> Wiring | None:
         """The holder's wiring, if it is a diagram or a subsystem of ours."""
         return getattr(getattr(self.holder, "subsystem", self.holder), "wiring", None)
+
+    @property
+    def scope(self) -> Scope | None:
+        """The one in which the holder stands."""
+        scope = None
+        for at, part in self.around:
+            scope = Scope(at, at, scope, getattr(part, "settings", {}), getattr(part, "declared", {}))
+        return scope
 
     def unknown(self, kind: str, known: Any) -> ModelError:
         return unknown(kind, self.name, known, self.path.rpartition(".")[0])
@@ -47,7 +52,7 @@ class Target(NamedTuple):
             head, _, name = name.partition(".")
             chain.append((holder, head))
             holder = inner.view()
-        if owners := owner_of(holder.settings.get(name), self.scopes[-1] if self.scopes else None):
+        if owners := owner_of(holder.settings.get(name), self.scope):
             raise ModelError(
                 f"{self.path} is bound to {' and '.join(dict.fromkeys(owners))}; change that instead"
             )
@@ -55,8 +60,8 @@ class Target(NamedTuple):
 
     def remember(self, method: str, value: Any) -> None:
         """Note a change in each subsystem around it, so that it survives their rebuilding."""
-        around = [(scope.path, scope.part) for scope in self.scopes[1:]]
-        if method == "replace" and self.scopes:
+        around = self.around[1:]
+        if method == "replace" and self.around:
             around.append((self.path.removesuffix(f".{self.name}"), self.holder))
         for at, part in around:
             if hasattr(part, "edits"):
@@ -76,11 +81,11 @@ def descend(bd: bdsim.BlockDiagram, path: str) -> Target:
     for name, flattened in bd.subsystems.items():  # bdsim's compile has put their insides in their place
         if name.replace("/", ".") == at:
             return Target(path, [], flattened, rest)
-    scopes: list[Scope] = []
+    around: list[tuple[str, Any]] = []
     wiring: Wiring | None = Wiring.of(bd)
     holder, rest, at = bd, path, ""
     while wiring is not None and (found := wiring.split(rest)) and found[1]:
-        scopes.append(Scope(at, at, holder, wiring, scopes[-1] if scopes else None))
+        around.append((at, holder))
         name, rest = found
         if isinstance(holder := wiring.parts[name], Same):
             raise ModelError(
@@ -89,7 +94,7 @@ def descend(bd: bdsim.BlockDiagram, path: str) -> Target:
         at, wiring = join(at, name), Wiring.inside(holder)
     if "." in rest and wiring is not None and rest not in wiring.parts:
         raise unknown("block", rest.partition(".")[0], wiring.parts, at)
-    return Target(path, scopes, holder, rest)
+    return Target(path, around, holder, rest)
 
 
 def modify(bd: Any, target: Target, value: Any) -> None:
@@ -111,7 +116,7 @@ def modify(bd: Any, target: Target, value: Any) -> None:
             changed = owner
     else:
         _stock_value(target)
-        for block in _with_stock_insides(holder) if holder.nout else ():
+        for block in with_insides(holder) if holder.nout else ():
             block.done_safe()  # bdsim's own run leaves a block marked as running, which locks x0 and T
         try:
             holder.set_param(name, value)
@@ -143,40 +148,44 @@ def free_value(bd: bdsim.BlockDiagram, path: str) -> Any:
     return aligned(value, getattr(bd, "graph", None), path)
 
 
-@contextlib.contextmanager
-def modified(bd: Any, params: Mapping[str, Any] | None, for_good: bool = False) -> Iterator[None]:
-    """The diagram with modifiers, for this thread alone. They are undone afterwards, or if one fails."""
+def modified(bd: Any, params: Mapping[str, Any] | None) -> Any:
+    """The diagram with modifiers. `bd` stays as it is, and shares the unchanged blocks with the result."""
+    return _apply(bd, params, in_place=False) if _in_order(params) else bd
+
+
+def modify_for_good(bd: Any, params: Mapping[str, Any]) -> None:
+    """Change the diagram itself, and its own blocks. A trial on a copy makes that all or nothing."""
+    _apply(bd, params, in_place=False)
+    _apply(bd, params, in_place=True)
+
+
+def _in_order(params: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
+    """Outer ones come first, as an option of a subsystem rebuilds what is inside it."""
     if params is not None and not hasattr(params, "items"):
         raise ModelError(f'params: expected a dict, such as {{"controller.k3": 500}}, got {params!r:.60}')
-    saved: list[tuple[Any, dict[str, Any]]] = []
+    return sorted(() if params is None else params.items(), key=lambda item: str(item[0]).count("."))
 
-    def change(path: str, value: Any) -> Target:
-        target = descend(bd, path)
-        touched = [scope.part for scope in target.scopes[1:]] + _with_stock_insides(target.holder)
-        touched += [target.holder.subsystem] if hasattr(target.holder, "edits") else []
-        saved.extend((part, dict(vars(part))) for part in touched)
-        modify(bd, target, value)
-        return target
 
-    with _LOCK:
-        try:
-            # Outer ones first: an option of a subsystem rebuilds what is inside it.
-            items = sorted(() if params is None else params.items(), key=lambda item: str(item[0]).count("."))
-            targets = [change(path, value) for path, value in items]
-            if (targets or for_good) and hasattr(bd, "wiring"):
-                saved.append((bd, dict(vars(bd))))
-                for path, value in bd.consequences().items():
-                    change(path, value)
-            for target in targets:
-                _require_effect(bd, target)
-            if for_good:
-                saved.clear()
-            yield
-        finally:
-            for part, attributes in reversed(saved):
-                for name in vars(part).keys() - attributes:
-                    del vars(part)[name]
-                vars(part).update(attributes)
+def _apply(bd: Any, params: Mapping[str, Any] | None, in_place: bool) -> Any:
+    def change(path: str, value: Any) -> None:
+        nonlocal bd
+        if not in_place:
+            target = descend(bd, path)
+            passed = [*(part for _, part in target.around), target.holder]
+            bd = with_own_blocks(bd, passed[1:2])
+        modify(bd, descend(bd, path), value)
+
+    changes = _in_order(params)
+    if not (changes or in_place):
+        bd = with_own_blocks(bd, ())
+    for path, value in changes:
+        change(path, value)
+    if hasattr(bd, "wiring"):
+        for path, value in bd.consequences().items():
+            change(path, value)
+    for path, _ in changes:
+        _require_effect(bd, descend(bd, path))
+    return bd
 
 
 def _require_effect(bd: bdsim.BlockDiagram, target: Target) -> None:
@@ -184,10 +193,4 @@ def _require_effect(bd: bdsim.BlockDiagram, target: Target) -> None:
     path, _, holder, name = target
     has_numbers = isinstance(getattr(holder, "settings", {}).get(name), np.ndarray | tuple)
     if has_numbers and holder.declared[name].traced and (inside := target.inside) is not None:
-        require_reader(bd, inside, path)
-
-
-def _with_stock_insides(part: Any) -> list[Any]:
-    """bdsim's PID passes its parameters on to the blocks within."""
-    inside = part.subsystem.blocklist if isinstance(part, bdsim.SubsystemBlock) else []
-    return [part, *(found for block in inside for found in _with_stock_insides(block))]
+        require_reader(bd, holder, inside, path)

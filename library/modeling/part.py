@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import bdsim
 import numpy as np
@@ -15,7 +15,8 @@ from covey.core.expressions import REQUIRED, Expression
 from covey.core.parameters import Parameter, option
 from covey.hierarchy.wiring import owner
 
-_REMADE = ("host", "node", "outports")  # by each compile
+_REMADE = ("adapter", "node", "outports")  # by each compile
+_LINKS = {*_REMADE, "subsystem", "_bd", "_input_wires", "_output_wires", "_parents", "_inport_slots"}
 
 
 class _Missing(AttributeError):
@@ -82,6 +83,9 @@ class Part(Component, bdsim.Block):
         self.nin, self.nout = len(self.inputs), len(self.outputs)
         self.inport_names(list(self.inputs))
         self.outport_names(list(self.outputs))
+
+    def detached(self) -> Self:
+        return self.view(**dict.fromkeys(_LINKS & vars(self).keys()))
 
     def assign(self, name: str, value: Any, where: str = "") -> None:
         super().assign(name, value, where)

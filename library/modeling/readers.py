@@ -2,67 +2,45 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import bdsim
-import jax
 
-from covey.bdsim_engine.host import EagerModel
 from covey.core.component import Component
-from covey.core.errors import ModelError, NotCompilable
-from covey.engine import cache
-from covey.engine.identity import shapes_of, structure
+from covey.core.errors import ModelError
+from covey.core.introspection import in_library
+from covey.core.parameters import Configurable
+from covey.hierarchy.elaboration import elaborate
 from covey.hierarchy.wiring import Wiring
-from covey.model.binding import as_arrays
-from covey.model.model import Model
-from covey.model.netlist import Netlist
-from covey.stock.rules import Opaque
 
 
-def require_reader(bd: bdsim.BlockDiagram, inside: Wiring, path: str) -> None:
-    """Refuse the parameter at `path` if none of the blocks `inside` its owner reads it."""
-    if _is_followed(inside, path.rpartition(".")[2]):
+def require_reader(bd: bdsim.BlockDiagram, holder: Configurable, inside: Wiring, path: str) -> None:
+    """Refuse the parameter at `path` if it reaches none of the blocks `inside` its `holder`."""
+    name = path.rpartition(".")[2]
+    is_users = not in_library(type(holder).__module__) if holder is not bd else not bd.declared[name].private
+    if _reaches(inside, name, is_users):
         return
     try:
-        netlist = Netlist(bd)
+        elaborate(bd)
     except ModelError:
         return  # the diagram is still being wired
-
-    def probe() -> bool:
-        if _runs_without(bd, netlist, path):
-            raise ModelError(
-                f"{path} has no effect, as no block reads it. The block that would is absent or has a value "
-                "of its own, as a plant with a p0 has for starts; bd.table() lists the parameters"
-            )
-        return True
-
-    cache.remembered(("is read", path, structure(netlist)[0]), probe)
+    raise ModelError(
+        f"{path} has no effect, as no block reads it. The block that would is absent or has a value "
+        "of its own, as a plant with a p0 has for starts; bd.table() lists the parameters"
+    )
 
 
-def _is_followed(wiring: Wiring, name: str) -> bool:
+def _reaches(wiring: Wiring, name: str, is_users: bool) -> bool:
     for part in wiring.parts.values():
-        if isinstance(part, Component):
-            inside = None if part.settings.get(name) is not None else Wiring.inside(part)
-            if part.follows(name) or (inside is not None and _is_followed(inside, name)):
-                return True
+        inside = None if getattr(part, "settings", {}).get(name) is not None else Wiring.inside(part)
+        if isinstance(part, Component) and (part.follows(name) or _may_ask(part, name, is_users)):
+            return True
+        if inside is not None and _reaches(inside, name, is_users):
+            return True
     return False
 
 
-def _runs_without(bd: bdsim.BlockDiagram, netlist: Netlist, path: str) -> bool:
-    """An equation may also ask for a value by `outer`. Given only its shape, such an equation fails."""
-    bare = {path: shapes_of(netlist.values[path])}
-
-    def exercise(values: dict[str, Any]) -> None:
-        if any(isinstance(node.component, Opaque) for node in netlist.nodes.values()):
-            raise NotCompilable
-        Model(netlist, values | bare).exercise(0.0)
-
-    try:
-        try:
-            jax.eval_shape(exercise, as_arrays(netlist.values))
-        except NotCompilable:
-            plain = Netlist(bd, compiled=False)
-            EagerModel(plain, as_arrays(plain.values) | bare).exercise(0.0)
-    except Exception:  # a fault of another cause shows again in the run
-        return False
-    return True
+def _may_ask(block: Component, name: str, is_users: bool) -> bool:
+    """A user's equation may ask for a user's parameter without saying so, and a block may hold others."""
+    held = [value for value in block.settings.values() if isinstance(value, Component)]
+    return (is_users and not in_library(type(block).__module__)) or any(
+        Component.follows(inner, name) or _may_ask(inner, name, is_users) for inner in held
+    )

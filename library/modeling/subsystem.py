@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from contextvars import ContextVar
 from typing import Any
 
 from covey.core.errors import ModelError
 from covey.core.expressions import Expression
 from covey.core.parameters import outer
-from covey.hierarchy.wiring import Same
+from covey.hierarchy.wiring import Same, require_depth
 from covey.modeling.diagram import Diagram
 from covey.modeling.modifiers import descend, modify
 from covey.modeling.part import Part
+
+_BUILDING = ContextVar("subsystems that are being built within each other", default=0)
 
 
 class Subsystem(Part):
@@ -26,12 +29,15 @@ class Subsystem(Part):
     edits: dict[str, tuple[str, Any]] = {}
     """Changes made inside, by path, which a rebuild repeats."""
     outports: list[Any] = []
+    nesting_depth = 1
+    """How deep its hierarchy goes."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self._build()
 
     def build(self, bd: Diagram) -> None:
+        """Add the blocks to `bd`, which is the empty inside, and wire them."""
         raise NotImplementedError(f"{self.title} needs a method build(self, bd)")
 
     def check(self) -> None:
@@ -45,7 +51,16 @@ class Subsystem(Part):
             for name, v in self.settings.items()
             if self.declared[name].traced and v is not None
         }
-        self.view(settings=self.settings | references).build(bd)
+        token = _BUILDING.set(_BUILDING.get() + 1)
+        try:
+            require_depth(_BUILDING.get())
+            self.view(settings=self.settings | references).build(bd)
+        finally:
+            _BUILDING.reset(token)
+        self.nesting_depth = 1 + max(
+            (p.nesting_depth for p in bd.wiring.parts.values() if isinstance(p, Subsystem)), default=0
+        )
+        require_depth(self.nesting_depth)
         for name, part in bd.wiring.parts.items():
             if not isinstance(part, Part | Same) and any(
                 isinstance(v, Expression) for v in vars(part).values()

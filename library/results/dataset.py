@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import bdsim
@@ -16,7 +15,9 @@ from covey.core.component import Port
 from covey.core.parameters import Configurable
 from covey.engine.outcome import Failure, Outcome
 from covey.graph.graph import Graph
-from covey.model.netlist import Netlist, Node, Scope, Source
+from covey.model.netlist import Netlist
+from covey.model.nodes import Source, join
+from covey.model.roles import ROLES
 
 Recording = dict[str, tuple[Source, Port]]
 RESERVED = "time", "status", "run"  # the last two by sweeps
@@ -25,10 +26,10 @@ LISTED_VALUES = 100_000  # a larger parameter is noted by its shape and digest
 
 def choose_signals(netlist: Netlist, record: Iterable[str], signals: Iterable[str] | None) -> Recording:
     """`signals`, or else what the diagram exposes and its scopes show, and `record` besides."""
-    usual = dict(netlist.exposed)
+    usual = dict(netlist.outputs)
     for node in netlist.nodes.values():
-        if node.part.nout == 0 and node.part.type not in ("stop", "null", "event"):
-            for name, source in zip(_trace_names(node), node.sources.values(), strict=True):
+        if node.traces:
+            for name, source in zip(node.traces, node.sources.values(), strict=True):
                 usual[name if name not in usual else f"{node.path}.{name}"] = (
                     source,
                     netlist.declaration(source),
@@ -38,23 +39,12 @@ def choose_signals(netlist: Netlist, record: Iterable[str], signals: Iterable[st
     ]
     if signals is None and not usual:
         for path, child in netlist.top.children.items():
-            named += [path] if child.part.nout == 1 else [f"{path}.{port}" for port in _outputs(child)]
+            named += [path] if len(child.outputs) == 1 else [f"{path}.{port}" for port in child.outputs]
     chosen = usual if signals is None else {}
     for name in named:
         source = usual[name][0] if name in usual else netlist.find(name)
         chosen[name.replace("/", ".")] = usual.get(name) or (source, netlist.declaration(source))
     return {f"{name}.signal" if name in RESERVED else name: entry for name, entry in chosen.items()}
-
-
-def _outputs(child: Any) -> Iterable[str]:
-    return child.component.outputs if isinstance(child, Node) else child.wiring.outputs
-
-
-def _trace_names(node: Node) -> list[str]:
-    labels = getattr(node.part, "labels", None)
-    if node.part.type == "scope" and labels and len(set(labels)) == node.part.nin:
-        return [str(label) for label in labels]
-    return [node.path] if node.part.nin == 1 else [f"{node.path}.{port}" for port in node.sources]
 
 
 def first_failure(recording: Recording, outcome: Outcome, dt: float) -> Outcome:
@@ -86,13 +76,10 @@ def dataset(
     for (name, (source, port)), column in zip(recording.items(), columns, strict=False):
         if 0 in column.shape[lead:]:
             continue
-        is_ours = isinstance(source, tuple) and not netlist.nodes[source[0]].component.stock
-        port = (
-            port
-            if port.dims is not None
-            else dataclasses.replace(port, dims=_guess_dims(column.shape[lead:], sizes, is_ours))
-        )
-        dims, shape = _fit(name, port.dims or (), column.shape[lead:], sizes, recording)
+        declared = port.dims
+        if declared is None and isinstance(source, tuple):
+            declared = netlist.axes(*source, column.shape[lead:])
+        dims, shape = _fit(name, declared or (), column.shape[lead:], sizes, recording)
         data = column.reshape(column.shape[:lead] + shape)
         if port.dtype is not float and isinstance(data, np.ndarray):
             data = np.nan_to_num(data, nan=-1).astype(port.dtype)
@@ -114,18 +101,15 @@ def dataset(
 
 def _unit(unit: str, netlist: Netlist) -> str:
     """A unit such as "{p}" stands for the plant's own."""
-    plant = netlist.top.children.get("plant")
-    return getattr(plant and plant.part, "units", {}).get(unit[1:-1], "") if unit.startswith("{") else unit
+    plant = netlist.top.children.get(ROLES.plant)
+    return (
+        getattr(plant and plant.component, "units", {}).get(unit[1:-1], "") if unit.startswith("{") else unit
+    )
 
 
 def _labels(labels: tuple[Any, ...]) -> np.ndarray:
     plain = all(isinstance(label, int | float | np.number) for label in labels)
     return np.array(labels if plain else [str(label) for label in labels])
-
-
-def _guess_dims(shape: tuple[int, ...], sizes: Mapping[str, int], is_ours: bool) -> tuple[str, ...]:
-    is_team = (len(shape) >= 2 or (is_ours and len(shape) == 0)) and shape[:1] == (sizes.get("agent"),)
-    return ("agent",) * is_team + ("",) * (len(shape) - is_team)
 
 
 def _fit(
@@ -146,11 +130,12 @@ def _fit(
 
 def parameters_json(netlist: Netlist, swept: Iterable[str] = ()) -> str:
     """Every parameter and option of a run but those at or below `swept`, as text that netCDF can hold."""
-    owners: list[Scope | Node] = [*netlist.scopes, *netlist.nodes.values()]
+    owners = [(scope.path, scope.settings) for scope in netlist.scopes]
+    owners += [(path, node.component.settings) for path, node in netlist.nodes.items()]
     options = {
-        f"{owner.path}.{name}".lstrip("."): value
-        for owner in owners
-        for name, value in getattr(getattr(owner, "component", owner), "settings", {}).items()
+        join(path, name): value
+        for path, settings in owners
+        for name, value in settings.items()
         if isinstance(value, str | int | float)
     }
     kinds = {path: node.component.title for path, node in netlist.nodes.items()}

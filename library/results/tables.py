@@ -3,12 +3,14 @@
 import csv
 import io
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 
+from covey.core.text import printable
 from covey.results.files import PathLike, suffix_of, writing
 
 SPREAD = (0.1, 0.9)
@@ -123,7 +125,7 @@ class Table:
             draft.write_text(content + "\n", encoding="utf-8")
 
     def __repr__(self) -> str:
-        return self.text()
+        return printable(self.text(), getattr(sys.stdout, "encoding", None) or "utf-8")
 
     def _repr_markdown_(self) -> str:
         return self.markdown()

@@ -14,12 +14,17 @@ import numpy as np
 from covey.core.component import Array, Component
 from covey.core.errors import NotCompilable
 from covey.core.parameters import REQUIRED, parameter
-from covey.hierarchy.wiring import ports
 
 
 def number(description: str, default: Any = REQUIRED) -> Any:
     """Declare a parameter that is read from the block's attribute of the same name."""
     return parameter(default, description, finite=False)
+
+
+def port_names(block: bdsim.Block, kind: str) -> list[str]:
+    """The names of a block's "inputs" or "outputs". Unnamed ports go by their number."""
+    count, name = (block.nin, block.inport_name) if kind == "inputs" else (block.nout, block.outport_name)
+    return [name(index).strip("[]") for index in range(count)]
 
 
 def is_real(value: Any) -> bool:
@@ -41,13 +46,13 @@ class Stock(Component):
     stock = True
 
     def __init__(self, block: bdsim.Block, **settings: Any) -> None:
-        self.block = block
+        self.block_name, self.block_type = block.name, block.type
         self.settings = {
             name: self._checked(name, settings[name] if name in settings else getattr(block, name))
             for name in self.declared
         }
-        self.inputs = dict.fromkeys(ports(block, "inputs"), "")
-        self.outputs = dict.fromkeys(ports(block, "outputs"), "")
+        self.inputs = dict.fromkeys(port_names(block, "inputs"), "")
+        self.outputs = dict.fromkeys(port_names(block, "outputs"), "")
         self.states = {"x": "state"} if block.hasstate else {}
         self.instant = not self.states or getattr(block, "feedthrough", False)
 
@@ -59,12 +64,12 @@ class Stock(Component):
         array = np.array(value, float)
         # This runs for each block in each run, so the full check is kept for wording the error.
         if any(map(math.isnan, array.flat)) if array.size < 20 else np.isnan(array).any():
-            self.declared[name].clean(array, f"{self.block.name}.{name}")
+            self.declared[name].clean(array, f"{self.block_name}.{name}")
         return array
 
     @property
     def title(self) -> str:
-        return str(self.block.type).upper()
+        return str(self.block_type).upper()
 
     def reads(self, *equations: str) -> list[str]:
         for name in equations:
@@ -89,16 +94,19 @@ class Stock(Component):
 
 
 class Opaque(Stock):
-    """Any bdsim block, run through its own methods. `reason` says why it cannot be compiled."""
+    """Any bdsim block, run through its own methods. Only this stand-in keeps its block."""
 
-    def __init__(self, block: bdsim.Block, reason: str = "") -> None:
+    def __init__(self, block: bdsim.Block, reason: str = "bdsim's engine was chosen") -> None:
         super().__init__(block)
-        self.reason = reason
+        self.block, self.opaque = block, reason
+
+    def arguments(self, equation: str) -> tuple[str, ...]:
+        return tuple(name for name in super().arguments(equation) if name != "x" or self.states)
 
     def initial(self) -> Array:
         return np.array(self.block.getstate0(), float)
 
-    def observe(self, t: float, inputs: list[Any], x: Array = None) -> tuple[Any, ...]:
+    def observe(self, t: float, inputs: list[Any], x: Array | None = None) -> tuple[Any, ...]:
         return tuple(self.block.output(t, inputs or [None] * len(self.inputs), x)) if self.outputs else ()
 
 

@@ -88,7 +88,7 @@ def compare(
     for name, controller in controllers.items():  # all are checked before any runs
         with naming(name):
             loops[name] = bd.copy().replace(path, controller)
-            snapshot(loops[name], options.get("params"), settings, compiled=False)
+            snapshot(loops[name], options.get("params"), settings)
     with compiling(loops, dt, **options):
         pass
     if seeds is None:

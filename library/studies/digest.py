@@ -14,7 +14,7 @@ import numpy as np
 import xarray as xr
 
 from covey.core.component import Component
-from covey.core.introspection import ABSENT, bytecode, content, in_library, names_in
+from covey.core.introspection import ABSENT, bytecode, in_library, is_library_function, names_in, variables
 from covey.graph.graph import Graph
 
 ATOMS = str | bytes | int | float | complex | slice | range | types.EllipsisType | None
@@ -31,8 +31,8 @@ class _Walk:
         self.seen: dict[Any, tuple[int, Any]] = {}  # holds each value, so that its id is not used again
 
     def plain(self, value: Any) -> Any:
-        if isinstance(value, ATOMS) or value is ABSENT:
-            return repr(value) if value is not ABSENT else ""
+        if isinstance(value, ATOMS):
+            return repr(value)
         if isinstance(value, set | frozenset):
             return sorted(map(digest, value))
         if isinstance(value, tuple):
@@ -54,54 +54,25 @@ def _parts(value: Any) -> Any:
         return value.links, value.labels
     if isinstance(value, types.ModuleType):
         return [value.__name__]
-    if isinstance(value, types.FunctionType):
-        return _function(value)
-    if isinstance(value, types.MethodType):
-        return value.__func__, value.__self__
-    if isinstance(value, type):
-        return (value.__module__, value.__qualname__) if _released(value) else _members(value)
     if isinstance(value, Component | bdsim.Block):
         return _block(value)
     if isinstance(value, WIRING):
         return []
-    if isinstance(value, property):
-        return [value.fget]
-    if callable(value) and hasattr(value, "__wrapped__"):  # jitted, cached or static
-        return [value.__wrapped__]
-    return _as_pickled(value)
-
-
-def _released(cls: type) -> bool:
-    return in_library(cls.__module__)
-
-
-def _members(cls: type) -> list[Any]:
-    own = [
-        (name, member)
-        for name, member in vars(cls).items()
-        if inspect.isfunction(member)
-        or not (name.startswith(("__", "_abc")) or inspect.ismemberdescriptor(member))
+    reached = [
+        (variable.name, found) for variable in variables(value) if (found := variable.read()) is not ABSENT
     ]
-    return [cls.__qualname__, cls.__bases__, *own]
-
-
-def _function(function: types.FunctionType) -> list[Any]:
-    """Its code, and the values that the code can reach."""
-    code, known = function.__code__, function.__globals__
-    reached = [content(cell) for cell in function.__closure__ or ()]
-    if in_library(known.get("__name__")):
-        return [known["__name__"], code.co_qualname, *reached]
-    reached += [known[name] for name in sorted(names_in(code, "GLOBAL")) if name in known]
-    for module in reached:  # which grows meanwhile, for a package's modules
-        if isinstance(module, types.ModuleType) and not in_library(module.__name__):
-            found = (vars(module)[name] for name in sorted(names_in(code) & vars(module).keys()))
-            reached += [value for value in found if not any(value is old for old in reached)]
-    return [bytecode(code), function.__defaults__, function.__kwdefaults__, vars(function), *reached]
+    if isinstance(value, type):
+        return [value.__module__ if in_library(value.__module__) else "", value.__qualname__, *reached]
+    if is_library_function(value):
+        return [value.__globals__["__name__"], value.__code__.co_qualname, *reached]
+    if isinstance(value, types.FunctionType):
+        return [bytecode(value.__code__), *reached]
+    return reached or _as_pickled(value)
 
 
 def _block(block: Component | bdsim.Block) -> list[Any]:
     """Its settings, and the attributes that its user's code reads. The rest is bdsim's bookkeeping."""
-    methods = [m for cls in type(block).__mro__ if not _released(cls) for m in vars(cls).values()]
+    methods = [m for cls in type(block).__mro__ if not in_library(cls.__module__) for m in vars(cls).values()]
     named = set().union(*(names_in(method.__code__) for method in methods if inspect.isfunction(method)))
     if isinstance(block, Component):
         settings = block.settings

@@ -16,7 +16,7 @@ import xarray as xr
 from covey.core.errors import ModelError, SimulationError
 from covey.engine.settings import Settings
 from covey.graph.graph import Graph
-from covey.model.netlist import Netlist
+from covey.hierarchy.elaboration import elaborate
 from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, run_settings
 from covey.studies.adjoint import Adjoint
@@ -82,9 +82,9 @@ def with_values(
     bd: bdsim.BlockDiagram, params: Mapping[str, Any] | None, paths: Iterable[str]
 ) -> dict[str, Any]:
     """`params`, and the present value of each of `paths` that the program would else hold as a constant."""
-    with modified(bd, params):
-        values = Netlist(bd).values
-        return {**(params or {}), **{path: free_value(bd, path) for path in paths if path not in values}}
+    bd = modified(bd, params)
+    values = elaborate(bd).values
+    return {**(params or {}), **{path: free_value(bd, path) for path in paths if path not in values}}
 
 
 class Trial:
@@ -115,8 +115,8 @@ class Trial:
         bd, values = self.job.bd, self.job.netlist.values
         if path in values and not isinstance(values[path], Graph):
             return path
-        with modified(bd, self.job.params), modified(bd, {path: free_value(bd, path) + 1}):
-            after = Netlist(bd).values
+        bd = modified(bd, self.job.params)
+        after = elaborate(modified(bd, {path: free_value(bd, path) + 1})).values
         changed = [
             name
             for name, value in values.items()

@@ -89,6 +89,9 @@ def _describe(job: Job) -> Any:
     if job.runner:
         code: Any = job.runner.key, netlist.clocks
     else:
-        nodes = [(path, node.sources, node.clock, node.part) for path, node in netlist.nodes.items()]
+        nodes = [
+            (path, node.sources, node.clock, getattr(node.component, "block", node.component))
+            for path, node in netlist.nodes.items()
+        ]
         code = nodes, [(scope.path, scope.settings) for scope in netlist.scopes]
     return code, netlist.values, list(job.recording)

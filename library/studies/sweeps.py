@@ -139,9 +139,8 @@ def _checked_teams(study: Study) -> dict[int, int]:
     """A run for each size of team. A misspelt path or an impossible value fails now, not hours later."""
     teams: dict[int, int] = {}
     for run in study.plan.along_each_axis():
-        with modified(study.bd, study.modifiers(run)):
-            graph = getattr(study.bd, "graph", None)
-            teams.setdefault(graph.size if isinstance(graph, Graph) else 0, run)  # bdsim's is a method
+        graph = getattr(modified(study.bd, study.modifiers(run)), "graph", None)
+        teams.setdefault(graph.size if isinstance(graph, Graph) else 0, run)  # bdsim's is a method
     return teams
 
 

@@ -84,8 +84,7 @@ def tune(
         raise ModelError("tune needs at least one parameter in bounds=, and one scenario")
     metrics = [objective, *(metric for metric, _ in constraints.values())]
     limits = np.array([limit for _, limit in constraints.values()], float)
-    with modified(bd, params):
-        box = Box(bounds, {path: free_value(bd, path) for path in bounds})
+    box = Box(bounds, {path: free_value(modified(bd, params), path) for path in bounds})
     warned: set[str] = set()
     usual = run_settings(bd, T, dt, **settings)
     if method == "auto" and not _is_smooth(Job(bd, params, usual, record, solver=solver, warned=warned)):

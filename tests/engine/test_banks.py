@@ -11,15 +11,15 @@ from small import Accumulate, Decay, Sine, diagram
 import covey
 from covey import blocks
 from covey.engine.banks import banked
+from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import as_arrays
-from covey.model.netlist import Netlist
 
 N = 8
 RATES = 1 + np.arange(N) / 4
 
 
 def banks_of(bd, recorded=()):
-    netlist = Netlist(bd)
+    netlist = elaborate(bd)
     nodes = banked(netlist, as_arrays(netlist.values), recorded).nodes.values()
     return [node.stands_for for node in nodes if node.stands_for]
 

@@ -12,9 +12,9 @@ import covey
 from covey import blocks, diagrams
 from covey.engine.driver import Driver
 from covey.engine.identity import jaxprs
+from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import as_arrays
 from covey.model.model import Model
-from covey.model.netlist import Netlist
 from covey.simulation import Job, run_settings
 from covey.solvers.krylov import colour
 from covey.solvers.ode import Task
@@ -44,7 +44,7 @@ class Riccati(covey.ContinuousBlock):
 def errors_of_fixed_steps(slope, steps):
     """Of the solution at t = 1, of its embedded estimate, and of the interpolant within the first step."""
     bd = diagram(a=Riccati(slope))
-    netlist = Netlist(bd)
+    netlist = elaborate(bd)
     driver = Driver(Model(netlist, as_arrays(netlist.values)), run_settings(bd, 1), (), "ROS34PW2")
     carry, h = driver.start(), 1 / steps
 

@@ -1,0 +1,1 @@
+"""Searches for gains that pass the criteria."""

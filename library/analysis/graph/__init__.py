@@ -1,0 +1,1 @@
+"""What the graph alone decides, and how it splits a team's matrices."""

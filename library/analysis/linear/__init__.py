@@ -1,0 +1,1 @@
+"""From a diagram to its linear model: operating points, Jacobians and sampling."""
