@@ -100,9 +100,9 @@ class SystemBlock(ContinuousBlock):
     def next_state(self, state: Array, u: Array) -> Array:
         return self.flow(state, u) if self.dt else state + self.period * self.flow(state, u)
 
-    def response(self, C: Array, state: Array, u: Array) -> Array:
+    def response(self, C: Array, state: Array | None, u: Array | None) -> Array:
         """C·state + D·u, where either may be None."""
-        stored = 0.0 if state is None else _times(C, state, state.shape[1] // len(self.A))
+        stored: Any = 0.0 if state is None else _times(C, state, state.shape[1] // len(self.A))
         return stored if u is None else stored + _times(self.D, u, self.copies(u))
 
 
@@ -121,7 +121,7 @@ class TeamSystem(SystemBlock):
     def update(self, state: Array, u: Array) -> Array:
         return self.next_state(state, self.rows(u, "u"))
 
-    def observe(self, state: Array = None, u: Array = None) -> Array:
+    def observe(self, state: Array | None = None, u: Array | None = None) -> Array:
         return self.response(self.C, state, None if u is None else self.rows(u, "u"))
 
 
@@ -149,7 +149,7 @@ class SystemController(SystemBlock):
     def update(self, state: Array, coupled: Array) -> Array:
         return self.next_state(state, self._errors(coupled))
 
-    def observe(self, state: Array = None, coupled: Array = None) -> Array:
+    def observe(self, state: Array | None = None, coupled: Array | None = None) -> Array:
         return -self.response(self.C, state, None if coupled is None else self._errors(coupled))
 
 
@@ -212,7 +212,7 @@ class SystemPlant(SystemBlock, AgentsBlock):
             parts.append(parts[-1] @ self.A)
         return jnp.concatenate(parts)[: self.order * self.input_count]
 
-    def _drive(self, state: Array, u: Array, w: Array) -> Array:
+    def _drive(self, state: Any, u: Array, w: Any) -> Array:
         axes = state.shape[1] // len(self.A) * self.input_count
         return self.rows(u, "u", axes) + self.rows(w, "w", axes)
 
@@ -239,5 +239,5 @@ class SystemPlant(SystemBlock, AgentsBlock):
     def update(self, state: Array, u: Array, w: Array) -> Array:
         return self.next_state(state, self._drive(state, u, w))
 
-    def observe(self, state: Array = None, u: Array = None, w: Array = None) -> Array:
+    def observe(self, state: Array | None = None, u: Array | None = None, w: Array | None = None) -> Array:
         return self.response(self._outputs(), state, None if u is None else self._drive(state, u, w))

@@ -119,5 +119,5 @@ class FixedMode(SourceBlock):
         if count > 1:
             require_agreement_in([self.observe()], self)
 
-    def observe(self) -> Array:
+    def observe(self) -> int:
         return self.index or 0

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.core.component import Array, Port
+from covey.core.component import Array, Port, Scalar
 from covey.core.equivalents import Delay
 from covey.core.parameters import option, outer, parameter
 from covey.modeling.block import FunctionBlock, SampledBlock
@@ -57,7 +57,7 @@ class History(SampledBlock):
             )
         return jnp.broadcast_to(u, (self.length, *jnp.shape(u)))
 
-    def sample(self, past: Array, u: Array, k: Array) -> tuple[tuple[Array, ...], Array]:
+    def sample(self, past: Array, u: Array, k: Array) -> tuple[tuple[Scalar, ...], Array]:
         past = jax.lax.dynamic_update_index_in_dim(past, jnp.asarray(u, float), k % self.length, 0)
         centre = k - jnp.round(_per_row(self.delay, u) / self.period).astype(int)
         if self.smooth:  # u has a kink at t = 0, which no window should span

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.component import Component, Port
+from covey.core.component import Array, Component, Port
 from covey.graph.graph import Graph, SwitchingGraph
 
 MODE = Port("which graph is in force, from 0", dtype=int)
@@ -19,7 +19,8 @@ def mode_count(block: Component) -> float:
     return math.inf if graph is None else len(graph.modes)
 
 
-def require_modes(name: str, modes: np.ndarray, count: float) -> None:
+def require_modes(name: str, modes: Array, count: float) -> None:
+    modes = np.asarray(modes)
     for index in np.flatnonzero((modes % 1 != 0) | (modes < 0) | (modes >= count)):
         place = f" at index {index}" if modes.ndim else ""
         raise ValueError(
@@ -45,7 +46,7 @@ def require_agreement(graph: Graph, leaderless: bool, when: str) -> None:
         )
 
 
-def require_agreement_in(modes: Iterable[int], block: Component) -> None:
+def require_agreement_in(modes: Iterable[Any], block: Component) -> None:
     """Refuse a switching block whose loop needs the edges of a mode that never occurs."""
     graph, coupling = block.outer("graph", None), block.outer("coupling", None)
     allowed = getattr(coupling, "allow_unreached", block.outer("allow_unreached", coupling is None))

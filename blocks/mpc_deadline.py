@@ -1,5 +1,7 @@
 """A plan that meets a deadline, and the gains that carry it out."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -39,7 +41,7 @@ class DeadlinePlan(HorizonBlock):
         if len(self.deadlines) not in (1, len(A)):
             raise ValueError(f"deadlines must have one entry, or one for each of {len(A)} states")
 
-        def earlier(P: Array, k: Array) -> tuple[Array, Array]:
+        def earlier(P: Any, k: Array) -> tuple[Any, Array]:
             L = invert(np.eye(B.shape[1]) + B.T @ P @ B) @ B.T @ P @ A
             due = (k + 0.5) * self.Ts > self.deadlines
             return self.penalty * due * np.eye(len(A)) + (A - B @ L).T @ P @ (A - B @ L) + L.T @ L, L

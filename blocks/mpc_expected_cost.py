@@ -90,7 +90,7 @@ class ExpectedCost(PredictorBlock):
 
         def earlier(steps: Array, P: Array) -> Array:
             Fk = F + drift[horizon - 1 - steps, :, None] * np.eye(F.shape[1])[-1] if now.motion.ndim else F
-            expected = sum(chances[:, j, None, None] * P[j] for j in range(len(P)))
+            expected: Any = sum(chances[:, j, None, None] * P[j] for j in range(len(P)))
             return W + product(Fk.mT, product(expected, Fk))
 
         P = jax.lax.fori_loop(0, horizon, earlier, end) - last

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
 
-from covey.core.component import Array, Component, Port
+from covey.core.component import Array, Component, Port, Scalar
 from covey.core.parameters import option, outer
 from covey.model.equations import evaluate
 from covey.modeling.block import SampledBlock
@@ -18,10 +18,10 @@ RK4 = np.array([(0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1, 1 / 6)])  # each sta
 DESCENTS = 200
 
 
-def integrate(rates: Callable[[Array, Any], Any], t: Array, y: Any, step: float, euler: bool) -> Any:
+def integrate(rates: Callable[[Array, Any], Any], t: Any, y: Any, step: float, euler: bool) -> Any:
     """One step, by forward Euler as a sampled block takes it, or else by Runge–Kutta."""
 
-    def moved(start: Any, length: Array, slope: Any) -> Any:
+    def moved(start: Any, length: Scalar, slope: Any) -> Any:
         return jax.tree.map(lambda a, b: a + length * step * b, start, slope)
 
     def stage(carry: Any, coefficients: Array) -> Any:
@@ -37,11 +37,16 @@ class Replica:
     def __init__(self, block: Component, step: float, euler: bool) -> None:
         self.block, self.Ts, self.euler = block, step, euler
 
-    def _call(self, equation: str, t: Array, states: States = (), **inputs: Array) -> States:
+    def _call(self, equation: str, t: Scalar, states: States = (), **inputs: Array) -> States:
         block = self.block
-        inputs = {name: inputs.get(name, block.port("inputs", name).default or 0.0) for name in block.inputs}
-        given = {"t": t, "since": t, "k": jnp.round(t / self.Ts).astype(int), "key": jax.random.key(0)}
-        given |= {"layer": 0.0, "inputs": list(inputs.values()), **inputs}
+        fed = {name: inputs.get(name, block.port("inputs", name).default or 0.0) for name in block.inputs}
+        given: dict[str, Any] = {
+            "t": t,
+            "since": t,
+            "k": jnp.round(t / self.Ts).astype(int),
+            "key": jax.random.key(0),
+        }
+        given |= {"layer": 0.0, "inputs": list(fed.values()), **fed}
         return evaluate(block, equation, given | dict(zip(block.states, states, strict=False)))
 
     def output(self, t: Array, states: States) -> Array:
@@ -67,16 +72,16 @@ class Replica:
             return ()
         start, unravel = ravel_pytree(self._call("initial", 0.0))
 
-        def miss(y: Array) -> Array:
+        def miss(y: jax.Array) -> Array:
             return jnp.ravel(self.output(t, unravel(y))) - jnp.ravel(x)
 
-        def descend(carry: tuple[Array, int]) -> tuple[Array, int]:
+        def descend(carry: tuple[jax.Array, int]) -> tuple[jax.Array, int]:
             y, count = carry
             slope = jax.grad(lambda y: (miss(y) ** 2).sum() / 2)(y)
             curvature = (jax.jvp(miss, (y,), (slope,))[1] ** 2).sum()
             return y - slope * (slope**2).sum() / jnp.where(curvature > 0, curvature, 1.0), count + 1
 
-        def unfinished(carry: tuple[Array, int]) -> Array:
+        def unfinished(carry: tuple[jax.Array, int]) -> Array:
             return (jnp.abs(miss(carry[0])).max() > 1e-12 * (1 + jnp.abs(x).max())) & (carry[1] < DESCENTS)
 
         return unravel(jax.lax.while_loop(unfinished, descend, (start, 0))[0])
@@ -111,10 +116,10 @@ class Forecast(HorizonBlock):
         "scenario": "a seed, so that all predictions of one plan meet the same chances",
     }
 
-    def observe(self, leader: Array, t: Array, key: Array) -> tuple[Array, Array]:
+    def observe(self, leader: Array, t: Array, key: Array) -> tuple[Scalar, Array]:
         return self._motion(leader, t), jnp.floor(jax.random.uniform(key) * 2**31)
 
-    def _motion(self, leader: Array, t: Array) -> Array:
+    def _motion(self, leader: Array, t: Array) -> Scalar:
         block, steps = self.outer("leader", None), np.arange(int(self.horizon) + 1)
         if not isinstance(block, Component) or block.stock:
             at_origin = block is None and not jnp.ndim(leader) and self.outer("offsets", None) is None

@@ -8,7 +8,7 @@ import numpy as np
 
 from covey.blocks.mpc_predictors import OVERFLOW, SEARCH, on_demand
 from covey.blocks.mpc_random_search import SearchBlock
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 from covey.core.parameters import option, parameter
 from covey.modeling.block import SampledBlock
 
@@ -36,7 +36,7 @@ class GridSearch(SearchBlock):
     spacing: Array = parameter(0.25, "of the grid", ndim=0, above=0)
     capacity: int = option(600, "the most searches", at_least=1)
 
-    def initial(self, K: Array) -> tuple[Array, Array]:
+    def initial(self, K: Array) -> tuple[Array, Scalar]:
         if K.size > MOST_ENTRIES:
             raise ValueError(
                 f"its grid takes gains of up to {MOST_ENTRIES} entries, but K has {K.size}; "

@@ -9,7 +9,7 @@ import numpy as np
 from covey.blocks.control_gains import feedback
 from covey.blocks.mpc_forecast import HorizonBlock, Replica
 from covey.blocks.switching import next_mode
-from covey.core.component import Array, Component, Port
+from covey.core.component import Array, Component, Port, Scalar
 from covey.core.parameters import option, outer, parameter
 
 OVERFLOW = 1e60
@@ -34,7 +34,7 @@ SEARCH = Port("1 during a search; at 0 the block does no work", default=1.0)
 class Situation(NamedTuple):
     """What a prediction starts from. The fields are the predictor's inputs, and the time."""
 
-    t: Array
+    t: Scalar
     x: Array
     error: Array
     mode: Array
@@ -87,7 +87,7 @@ class PredictorBlock(HorizonBlock):
             raise ValueError(f"its loop's period, {self.Ts:g} s, must be a multiple of the modes' period")
         return jnp.linalg.matrix_power(transition, round(ticks))
 
-    def situation(self, inputs: list[Array], t: Array, key: Array) -> tuple[Array, Array, Situation]:
+    def situation(self, inputs: list[Array], t: Scalar, key: Array) -> tuple[Array, Array, Situation]:
         """The candidates, whether to predict at all, and the rest of the inputs."""
         K, x, error, mode, search, spread, motion, scenario = map(jnp.asarray, inputs)
         seed = jnp.where(scenario < 0, jax.random.randint(key, (), 0, 2**31), scenario).astype(int)
@@ -135,9 +135,12 @@ class RolloutCost(PredictorBlock):
             states = replica.advance(now.t + k * self.Ts, states, u=u)
             return (k + 1, states, next_mode(chances, mode, draw), J), None
 
-        states = replica.states_at(now.t, now.x + now.spread * jax.random.normal(start_key, now.x.shape))
+        states = replica.states_at(
+            jnp.asarray(now.t), now.x + now.spread * jax.random.normal(start_key, now.x.shape)
+        )
         draws = jax.random.uniform(mode_key, (horizon,))
-        (*end, J), _ = jax.lax.scan(advance, (0, states, now.mode, 0.0), draws)
+        start: Any = 0, states, now.mode, 0.0
+        (*end, J), _ = jax.lax.scan(advance, start, draws)
         error, coupled = errors(*end)
         return J + (error * (self.f * error + (self.weighting == "graph") * coupled)).sum()
 

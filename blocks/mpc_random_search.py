@@ -105,7 +105,7 @@ class RandomSearch(SearchBlock):
             index = np.arange(tried + self.pool_size).reshape(-1, *[1] * K.ndim)
             unit = jax.random.uniform(key, (len(index), *K.shape), minval=-1.0) * (index > 0)
             gains = jnp.where((index >= near) & (index < tried), self.Kmax * unit, K + R * unit)
-            gains = self.project(gains, coupled)
+            gains = jnp.asarray(self.project(gains, coupled))
             scaled = ((gains - K) / R).reshape(len(gains), -1)
             return gains[:tried], scaled[:near], gains[tried:], scaled[tried:], R
 
@@ -123,7 +123,7 @@ class Shortlist(SampledBlock):
         if self.size > len(pool):
             raise ValueError(f"size must be at most the pool's {len(pool)}, but is {self.size}")
 
-        def take(left: Array, _: None) -> tuple[Array, Array]:
+        def take(left: Any, _: None) -> tuple[jax.Array, jax.Array]:
             best = jnp.argmin(left)
             return jnp.where(np.arange(len(pool)) == best, jnp.inf, left), jnp.asarray(pool)[best]
 

@@ -90,20 +90,20 @@ class SurrogateBlock(SampledBlock):
                 after = jax.lax.scan(lambda h, x: (self.hidden(layers, x, h),) * 2, context, features)[1]
                 return jnp.concatenate([context[None], after])
 
-            def each_example(function: Any, weights: Array) -> Array:
+            def each_example(function: Any, weights: Any) -> Array:
                 layers = layers_of(weights)
                 return jax.vmap(function, (None, 0, 0))(layers, features, contexts(layers)[:-1])
 
-            def slopes(*arguments: Any) -> Array:
+            def gradient(*arguments: Any) -> Array:
                 return ravel_pytree(jax.grad(self.value)(*arguments))[0]  # as Elman did, at a fixed context
 
             weights = least_squares(
                 lambda weights: jnp.where(used, each_example(self.value, weights) - targets, 0.0),
-                lambda weights: jnp.where(used[:, None], each_example(slopes, weights), 0.0),
+                lambda weights: jnp.where(used[:, None], each_example(gradient, weights), 0.0),
                 weights,
                 int(self.epochs),
             )
-            layers = layers_of(weights)
+            layers = layers_of(jnp.asarray(weights))
             context = jnp.nan_to_num(contexts(layers)[count])
             return jax.vmap(self.value, (None, 0, None))(layers, queries, context), (weights, context)
 

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.blocks.mpc_predictors import OVERFLOW, SEARCH
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 from covey.core.parameters import option
 from covey.modeling.block import SampledBlock
 
@@ -55,7 +55,7 @@ class RecentExamples(SampledBlock):
     }
     size: int = option(32, "how many examples to keep", at_least=1)
 
-    def initial(self, K: Array) -> tuple[Array, ...]:
+    def initial(self, K: Array) -> tuple[Scalar, ...]:
         return np.zeros((self.size, *K.shape)), np.zeros(self.size), 0.0
 
     def observe(self, gains: Array, excess: Array, count: Array, K: Array, reach: Array) -> Any:

@@ -20,7 +20,8 @@ class SingleIntegrator(AgentsBlock):
         return self.start_positions()
 
     def derivative(self, p: Array, u: Array, w: Array) -> Array:
-        return sum(self.like(p, u=u, w=w))
+        u, w = self.like(p, u=u, w=w)
+        return u + w
 
     def observe(self, p: Array) -> Array:
         return p

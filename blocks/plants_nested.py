@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.core.component import Array, Component, Port
+from covey.core.component import Array, Component, Port, Scalar
 from covey.core.errors import ModelError, unknown
 from covey.core.expressions import REQUIRED
 from covey.core.labels import Labelled, require_labels, split_labels, with_labels
@@ -60,7 +60,7 @@ class _Group:
     def initial(self) -> Array:
         return self._packed(evaluate(self.plant, "initial", {"t": 0.0}))
 
-    def derivative(self, rows: Array, **inputs: Array) -> Array:
+    def derivative(self, rows: Array, **inputs: Scalar) -> Array:
         defaults = {name: self.plant.port("inputs", name).default for name in self.plant.inputs}
         return self._packed(evaluate(self.plant, "derivative", defaults | inputs | self._unpacked(rows)))
 

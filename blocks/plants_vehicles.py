@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from covey.core.component import Array, Port
 from covey.core.parameters import parameter
@@ -70,7 +71,7 @@ class Unicycle(AgentsBlock):
     def initial(self) -> tuple[Array, ...]:
         p = self.start_positions()
         heading, speed, turn_rate = self.like(
-            p[:, :1], heading0=self.heading0, speed0=self.speed0, at_rest=0.0
+            p[:, :1], heading0=self.heading0, speed0=self.speed0, at_rest=np.zeros(())
         )
         return p - self.hand * _body_axes(heading)[0], heading, speed, turn_rate
 

@@ -19,7 +19,7 @@ class TrajectoryBlock(SourceBlock):
         None, "its rate, which only a function written with NumPy needs", convert=as_function
     )
 
-    def motion(self, t: Array) -> list[Array]:
+    def motion(self, t: Array) -> list[jax.Array]:
         """As many of [p, v, a] as the plant has."""
         given = [function for function in (self.position, self.velocity) if function is not None]
         parts = [lambda t, function=function: jnp.asarray(function(t), float) for function in given]

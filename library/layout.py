@@ -60,7 +60,7 @@ def require_alike(block: Component, *names: str) -> None:
         )
 
 
-def shared(values: Array, agents: int) -> Array:
+def shared(values: Array, agents: int) -> Array | list[Array]:
     """One value per axis, written so that it cannot pass for one per agent."""
     return [values] if len(values) == agents > 1 else values
 

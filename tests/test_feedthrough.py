@@ -43,9 +43,7 @@ def test_analysis_and_gradients_follow_the_same_schedule():
     assert analysis.poles(bd) == pytest.approx([-1.5])
     system = analysis.linearize(bd, "damper", "mass.acceleration")
     assert system(1j) == pytest.approx(0.5j / (1j + 1.5))
-    _, slopes = covey.gradient(
-        bd, T=1, metric=lambda run: run["mass.speed"].isel(time=-1), wrt=["damper.K"]
-    )
+    _, slopes = covey.gradient(bd, T=1, metric=lambda run: run["mass.speed"].isel(time=-1), wrt=["damper.K"])
     assert slopes["damper.K"] == pytest.approx(0.5 * np.exp(-1.5), rel=1e-3)
 
 

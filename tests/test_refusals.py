@@ -71,9 +71,10 @@ def test_a_block_may_have_both_forms_on_purpose():
     assert covey.simulate(sampled, 2)["block"][-1] == 0.25
 
 
-def test_a_network_that_the_controller_bypasses_is_refused(simulate):
+@pytest.mark.parametrize("unread", [{}, {"coupled": "wired, but no equation asks for it"}])
+def test_a_network_that_the_controller_bypasses_is_refused(simulate, unread):
     class Bypass(covey.FunctionBlock):
-        inputs, outputs = {"x": "the agents' states"}, {"u": "the input"}
+        inputs, outputs = {"x": "the agents' states", **unread}, {"u": "the input"}
 
         def observe(self, x):
             return -x
@@ -112,7 +113,8 @@ def test_a_sample_of_the_wrong_structure_says_what_was_expected(sample, got):
     )
     bd.add("two", blocks.TeamConstant([1, 2]))
     with pytest.raises(
-        covey.ModelError, match=rf"sample must return a pair .* \(\(y, z\), next x\), but returns {got}(?!. Its input)"
+        covey.ModelError,
+        match=rf"sample must return a pair .* \(\(y, z\), next x\), but returns {got}(?!. Its input)",
     ):
         covey.simulate(bd, 1)
 

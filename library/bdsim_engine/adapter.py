@@ -9,7 +9,7 @@ import bdsim
 import jax
 import numpy as np
 
-from covey.core.component import Array, Clock
+from covey.core.component import Array, Clock, Scalar
 from covey.core.errors import ModelError
 from covey.engine.fingerprint import digest
 from covey.engine.hidden_state import stateless
@@ -83,7 +83,7 @@ def _on_wire(value: Any) -> Any:
     return value
 
 
-def _flat(arrays: Iterable[Array]) -> np.ndarray:
+def _flat(arrays: Iterable[Scalar]) -> np.ndarray:
     return np.concatenate([np.zeros(0), *map(np.ravel, arrays)])
 
 
@@ -137,6 +137,7 @@ class BlockAdapter:
         return not self.started and self.seed == other.seed and settings(self) == settings(other)
 
     def use_layers(self, widths: dict[str, Array]) -> None:
+        """Take the widths of the boundary layers from this dict, which its owner keeps up to date."""
         self.memory = self.memory._replace(layers=widths)
 
     def install(self) -> None:
@@ -169,6 +170,7 @@ class BlockAdapter:
         return bdsim.BlockDiagram.getstate0(self.bd)
 
     def state0(self, node: Node) -> np.ndarray:
+        """A block's flat state at the start."""
         return self._packed(node, self.memory) if node.held else _flat(self.x.get(node.path, ()))
 
     def _packed(self, node: Node, memory: Memory) -> np.ndarray:
@@ -177,6 +179,7 @@ class BlockAdapter:
         return _flat([k, *memory.held[node.path], *memory.states[node.path]])
 
     def unpacked(self, node: Node, flat: np.ndarray) -> tuple[int, tuple[Array, ...], tuple[Array, ...]]:
+        """The number of the next tick, the held outputs and the states in a sampled block's flat state."""
         held = self.memory.held[node.path]
         arrays = _split(flat[1:], [*held, *self.memory.states[node.path]])
         return int(flat[0]), arrays[: len(held)], arrays[len(held) :]
@@ -200,11 +203,13 @@ class BlockAdapter:
         )
 
     def output(self, node: Node, t: float, inputs: list[Any], flat: np.ndarray) -> list[Any]:
+        """bdsim's `output` of one of our blocks."""
         if node.held:
             return _on_wire(list(self.unpacked(node, flat)[1]))
         return _on_wire(list(self.model.observe(node, *self._arguments(node, t, inputs, flat))[0]))
 
     def deriv(self, node: Node, t: float, inputs: list[Any], flat: np.ndarray) -> np.ndarray:
+        """bdsim's `deriv` of one of our blocks."""
         return _flat(self.model.call(node, "derivative", *self._arguments(node, t, inputs, flat)))
 
     def state(self, t: float, state_map: dict[bdsim.Block, Any]) -> tuple[Arrays, Memory]:

@@ -10,7 +10,6 @@ import bdsim
 import numpy as np
 from bdsim import blocks
 
-from covey.core.component import Component
 from covey.core.errors import ModelError
 from covey.engine.settings import Settings
 
@@ -25,10 +24,10 @@ class Layers:
 
     def install(self) -> None:
         for path, block in self.blocks.items():
-            if not isinstance(block, Component):
-                vars(block).update(output=partial(self._sign, path), start=lambda simstate: None)
-            else:
+            if hasattr(block, "adapter"):
                 block.adapter.use_layers(self.widths)
+            else:
+                vars(block).update(output=partial(self._sign, path), start=lambda simstate: None)
 
     def widen(self) -> None:
         for path, block in self.blocks.items():

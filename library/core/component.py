@@ -19,6 +19,8 @@ from covey.core.parameters import Configurable, Parameter, numbers, option
 
 Array: TypeAlias = jax.Array | np.ndarray
 """An array of an equation: traced within a compiled program, and NumPy's elsewhere."""
+Scalar: TypeAlias = Array | float
+"""A time, a count or a flag, which may also be a plain number."""
 EQUATIONS = ("initial", "observe", "derivative", "update", "sample", "halt", "next_break")
 PROVIDED = ("t", "k", "key", "layer", "since", "inputs")
 
@@ -87,8 +89,11 @@ class Context(NamedTuple):
 
     path: str
     agents: int | None
+    """The size of the team, if the diagram has a graph."""
     period: float | None
+    """The block's sample period, if it has a clock."""
     outer: Callable[[str, Any], Any]
+    """Finds an enclosing parameter or block by its name, or else gives the fallback."""
 
 
 @functools.lru_cache(maxsize=4096)
@@ -208,7 +213,7 @@ class Component(Configurable):
         """The nearest enclosing parameter or block called `name`, such as "graph" or "plant"."""
         return self.context.outer(name, fallback)
 
-    def rows(self, value: Array, name: str, width: int | None = None) -> Array:
+    def rows(self, value: Array, name: str, width: int | None = None) -> jax.Array:
         """`value` as (agents, width), from one row per agent, one shared row or one number.
 
         Where the width is free, a vector as long as the team is one number per agent.

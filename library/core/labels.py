@@ -17,9 +17,9 @@ class Labelled(np.ndarray):
 
     labels: tuple[Labels, ...] = ()
     upright = False
-    """A list that names the agents becomes a column, so that it cannot pass for one value per axis."""
+    """True if a list that names the agents becomes a column, so that it cannot pass for one per axis."""
     partial = False
-    """It may name only some agents, as the values of one plant in a mixed team do."""
+    """True if it may name only some agents, as the values of one plant in a mixed team do."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return with_labels, (np.asarray(self), self.labels, self.upright, self.partial)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import jax
 import jax.numpy as jnp
 
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 
 
 @jax.tree_util.register_dataclass
@@ -21,7 +21,7 @@ class RankOne:
 
     column: Array
     row: Array
-    leak: Array = 0.0
+    leak: Scalar = 0.0
 
     def at(self, matrix: Array) -> Array:
         """The rate as an array, where the state is `matrix`."""

@@ -81,7 +81,7 @@ def traced_start(netlist: Netlist) -> tuple[Any, Any, Any]:
 
 
 def _shapes(drawn: Any) -> dict[str, tuple[int, ...]]:
-    """Of each signal, by its path within what is drawn. Empty unless that is, or stands in, a whole loop."""
+    """Each signal's shape, by its path in what is drawn. Empty unless that is, or is in, a whole loop."""
     try:
         elaboration = Elaboration(drawn if isinstance(drawn, bdsim.BlockDiagram) else drawn.bd)
         netlist = elaboration.netlist

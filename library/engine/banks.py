@@ -23,7 +23,7 @@ FEWEST = 6  # like blocks that repay the gathering of their inputs
 
 
 class Bank(Component):
-    """Its settings are its members, by path. Each state and output has a row for each of them."""
+    """Like blocks as one. They are its settings, by path, and each has a row in its states and outputs."""
 
     def __init__(self, members: list[Node], feeds: dict[str, list[tuple[str, int | None]]]) -> None:
         """`feeds` has, for each port of each member, the bank's input and the row there, if it has rows."""

@@ -31,7 +31,7 @@ class Call(NamedTuple):
     """What one equation of one block was given."""
 
     arguments: Any
-    """Their shapes."""
+    """The shapes of the arguments."""
     blocks: set[str]
     """The block itself, and those that it asked for with `outer`."""
     parameters: set[str]
@@ -40,7 +40,7 @@ class Call(NamedTuple):
 Calls = dict[tuple[str, str], Call]
 
 
-def vouched(key: Hashable, netlist: Netlist, nodes: list[Node], values: Mapping[str, Any]) -> str:
+def checked_fingerprint(key: Hashable, netlist: Netlist, nodes: list[Node], values: Mapping[str, Any]) -> str:
     """The `fingerprint` of these blocks of the structure `key`. Code is checked when it is first met."""
     with contextlib.suppress(ModelError):  # the shapes may have changed along with the code
         if (calls := cache.recall(("calls", key))) is not None:
@@ -49,12 +49,12 @@ def vouched(key: Hashable, netlist: Netlist, nodes: list[Node], values: Mapping[
                 return found
     calls = {}
 
-    def listen(values: Mapping[str, Any], t: Array) -> None:
-        model = Listening(netlist, values)
+    def track(values: Mapping[str, Any], t: Array) -> None:
+        model = TrackingModel(netlist, values)
         model.calls = calls
         model.exercise(t)
 
-    jax.eval_shape(listen, values, np.float64(1))
+    jax.eval_shape(track, values, np.float64(1))
     require_pure(netlist, nodes, values, calls)
     found = fingerprint(netlist, nodes, values, calls)
     cache.keep(("calls", key), calls)
@@ -62,7 +62,7 @@ def vouched(key: Hashable, netlist: Netlist, nodes: list[Node], values: Mapping[
     return found
 
 
-class Noting(Binder):
+class TrackingBinder(Binder):
     """Notes which blocks and parameters are asked for."""
 
     def __init__(self, netlist: Netlist, values: Mapping[str, Any]) -> None:
@@ -79,14 +79,14 @@ class Noting(Binder):
         return super()._value(value, path, scope)
 
 
-class Listening(Model):
+class TrackingModel(Model):
     """Notes how each equation is called, and refuses one that keeps hidden state."""
 
     calls: Calls
 
     def __init__(self, netlist: Netlist, values: Mapping[str, Any], *args: Any, **kwargs: Any) -> None:
         super().__init__(netlist, values, *args, **kwargs)
-        self.binders = {path: Noting(netlist, values) for path in self.nodes}
+        self.binders = {path: TrackingBinder(netlist, values) for path in self.nodes}
         self.blocks = {path: self.binders[path].bind(node) for path, node in self.nodes.items()}
 
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> Any:

@@ -125,4 +125,5 @@ def stateless(title: str, roots: Iterable[Any]) -> Iterator[Snapshot]:
 
 
 def impure(title: str) -> NotCompilable:
+    """The error for a block whose code is not a pure function."""
     return NotCompilable(f"{title} keeps hidden state or draws its own random numbers")

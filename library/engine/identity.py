@@ -19,7 +19,18 @@ from covey.model.nodes import Node, Scope
 from covey.model.timing import ticks_with_all
 
 PLAIN = str | int | float | slice | types.EllipsisType
-PLUMBING = {"adapter", "node", "nin", "nout", "inputs", "outputs", "states", "edits", "subsystem", "outports"}
+BOOKKEEPING = {
+    "adapter",
+    "node",
+    "nin",
+    "nout",
+    "inputs",
+    "outputs",
+    "states",
+    "edits",
+    "subsystem",
+    "outports",
+}
 
 
 def _is_our_function(value: Any) -> bool:
@@ -38,7 +49,7 @@ def _is_our_class(cls: type) -> bool:
 
 @functools.cache
 def _class_attributes(cls: type) -> frozenset[str]:
-    return frozenset(name for name in dir(cls) if not name.startswith("_")) - PLUMBING
+    return frozenset(name for name in dir(cls) if not name.startswith("_")) - BOOKKEEPING
 
 
 class Describer:
@@ -98,9 +109,9 @@ def foreign_code(component: Component) -> list[Any]:
 
 
 def structure(netlist: Netlist, any_period: bool = False) -> tuple[Any, list[Node]]:
-    """A key that ignores the values of parameters, and the blocks whose code the key cannot vouch for."""
+    """A key that ignores the values of parameters, and the blocks whose code the key does not cover."""
     describe, scopes, nodes, foreign = Describer(), [], [], []
-    tainted: set[Scope | None] = set()
+    with_user_code: set[Scope | None] = set()
     clocks: dict[Any, Any] = {
         clock: (index, ticks_with_all(clock, netlist.clocks)) if any_period else clock
         for index, clock in enumerate(netlist.clocks)
@@ -116,20 +127,21 @@ def structure(netlist: Netlist, any_period: bool = False) -> tuple[Any, list[Nod
             ]
         )
         scopes.append((scope.path, described, getattr(scope.component, "order", None)))
-        if code or scope.parent in tainted:
-            tainted.add(scope)
+        if code or scope.parent in with_user_code:
+            with_user_code.add(scope)
     for node in netlist.nodes.values():
         described, code = describe.with_code(node.component)
         reads = tuple(node.component.reads("observe", "sample"))
         nodes.append(
             (node.path, node.home, clocks.get(node.clock), tuple(node.sources.values()), reads, described)
         )
-        if code or node.scope in tainted:
+        if code or node.scope in with_user_code:
             foreign.append(node)
     return (tuple(scopes), tuple(nodes)), foreign
 
 
 def shapes_of(tree: Any) -> Any:
+    """The tree with each array replaced by its shape and dtype."""
     return jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(np.shape(leaf), jax.typeof(leaf).dtype), tree)
 
 

@@ -16,7 +16,7 @@ from covey.core.errors import NotCompilable
 from covey.engine import cache
 from covey.engine.banks import banked
 from covey.engine.driver import Carry, Driver
-from covey.engine.fingerprint import vouched
+from covey.engine.fingerprint import checked_fingerprint
 from covey.engine.identity import jaxprs, shapes_of, structure
 from covey.engine.kernel import HOT, ONCE, USUAL, as_one_kernel, compile_at
 from covey.engine.packing import Packed, packed, unpacked
@@ -81,7 +81,7 @@ class Program:
         leaves, layout = jax.tree.flatten(values)
         key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
         key += (type(self).__name__,)
-        return (key, vouched(key, self.netlist, foreign, values)) if foreign else key
+        return (key, checked_fingerprint(key, self.netlist, foreign, values)) if foreign else key
 
     def operations(self, values: Mapping[str, Any]) -> set[str]:
         """The names of the JAX primitives that the blocks' equations use."""

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 
 DENSE_AGENTS = 12  # up to here a sum over all pairs beats gathering the neighbours
 PADDING = 6  # how many times the edges a padded neighbour table may hold
@@ -95,7 +95,7 @@ class Links(NamedTuple):
     def mode_count(self) -> int:
         return int(self.pinning.shape[0])
 
-    def in_mode(self, per_mode: Array, mode: Array) -> Array:
+    def in_mode(self, per_mode: Scalar, mode: Array) -> Array:
         """The row of `per_mode` that is in force."""
         return per_mode[0] if self.mode_count == 1 else jnp.asarray(per_mode)[jnp.asarray(mode, int)]
 
@@ -115,7 +115,7 @@ class Links(NamedTuple):
         return _add_slots(zeros, term, self.neighbours.edges)
 
     @jax.jit
-    def couple(self, error: Array, mode: Array = 0) -> Array:
+    def couple(self, error: Array, mode: Scalar = 0) -> Array:
         """H·error, for an error of shape (agents, n). Differences come first, as the origin may be far."""
         error = jnp.asarray(error)
         pinned = self.in_mode(self.pinning, mode)[:, None] * error
@@ -131,7 +131,7 @@ class Links(NamedTuple):
 
         return _add_slots(pinned, term, self.neighbours.senders, self.in_mode(self.neighbours.weights, mode))
 
-    def weigh(self, per_edge: Array, to_leader: Array, mode: Array = 0) -> Array:
+    def weigh(self, per_edge: Array, to_leader: Array, mode: Scalar = 0) -> Array:
         """Σ_j a_ij·per_edge_ij + b_i·to_leader_i, from differences of shape (edges, n) and (agents, n)."""
         heard = self.collect(self.in_mode(self.weights, mode)[:, None] * per_edge)
         return heard + self.in_mode(self.pinning, mode)[:, None] * to_leader

@@ -67,7 +67,10 @@ def _port_at(plug: bdsim.Plug, kind: str) -> str:
 
 @dataclass
 class Wiring:
-    """Sources stay as written until they are needed, so that they may name parts added later."""
+    """The parts of one diagram and what connects them.
+
+    A source stays as it was written until it is needed, so that it may name a part that is added later.
+    """
 
     parts: dict[str, Any] = field(default_factory=dict)
     links: dict[End, End | str] = field(default_factory=dict)
@@ -116,6 +119,7 @@ class Wiring:
         return cls.of(part.subsystem) if getattr(part, "blockclass", "") == "subsystem" else None
 
     def part(self, name: str) -> Any:
+        """The block or subsystem of this name. For a second use, that is the first one."""
         if name not in self.parts:
             raise unknown("block", name, self.parts)
         part = self.parts[name]
@@ -162,9 +166,11 @@ class Wiring:
         return self.source(port) if name != BOUNDARY and self.offers(port) else None
 
     def offers(self, signal: str) -> bool:
+        """Whether an unwired input of this name is fed by the bus."""
         return signal in self.bus or signal in self.inputs
 
     def link(self, source: End | str, target: End) -> None:
+        """Wire an output to an input that has no wire yet."""
         if target in self.links:
             feeder = dotted(self.links[target])
             raise ModelError(

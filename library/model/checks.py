@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from covey.core.component import EQUATIONS
 from covey.core.errors import ModelError
 from covey.model.netlist import Netlist
 from covey.model.nodes import Node, Scope
@@ -56,7 +57,11 @@ def _require_clock_for_key(node: Node) -> None:
 
 def _require_listener(netlist: Netlist, network: Scope) -> None:
     """A controller that feeds the plant back past the network is free of its delays and losses."""
-    heard = netlist.ancestors(netlist.inside(ROLES.controller), Node.upstream)
+
+    def read_by(node: Node) -> list[str]:
+        return node.upstream() if node.component.stock else node.upstream(*EQUATIONS)
+
+    heard = netlist.ancestors(netlist.inside(ROLES.controller), read_by)
     if not heard.isdisjoint(netlist.inside(ROLES.plant)) and heard.isdisjoint(netlist.inside(network.path)):
         raise ModelError(
             f"{network.path} has no effect, as the controller does not read it. Give the controller the "

@@ -84,7 +84,8 @@ def _named(result: Any, names: Mapping[str, Any], equation: str) -> tuple[Array,
     return tuple(_floats(value) for value in values)
 
 
-def _floats(value: Any) -> Array:
+def _floats(value: Any) -> Any:
+    """An array of floats, or a `RankOne` of such."""
     if isinstance(value, RankOne):
         return RankOne(*map(_floats, (value.column, value.row, value.leak)))
     traced = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value))

@@ -5,12 +5,12 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Collection, Mapping
 from functools import partial
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import jax
 import jax.numpy as jnp
 
-from covey.core.component import Array, Clock, Component
+from covey.core.component import Array, Clock, Component, Scalar
 from covey.model.binding import Binder, blaming
 from covey.model.equations import evaluate, on_wires
 from covey.model.netlist import Netlist
@@ -28,9 +28,9 @@ class Memory(NamedTuple):
     states: Arrays
     """Of the sampled blocks, ready for their next tick."""
     held: Arrays
-    ticks: tuple[Array, ...]
+    ticks: tuple[Scalar, ...]
     """The number of the next tick of each clock."""
-    since: Array
+    since: Scalar
     """A time just after the last event. Sources pick their branch by it, so no step straddles a switch."""
     layers: Mapping[str, Array] = {}
     """The width of each boundary layer, by the path of its block."""
@@ -38,7 +38,7 @@ class Memory(NamedTuple):
     """The recent input of each delay that the engine keeps a history for, by the path of its block."""
 
 
-def when(condition: Array, compute: Callable[[], Any], otherwise: Any) -> Any:
+def when(condition: Scalar, compute: Callable[[], Any], otherwise: Any) -> Any:
     """`compute()` where the condition holds. The work is skipped where it does not."""
     if isinstance(condition, bool):
         return compute() if condition else otherwise
@@ -48,7 +48,7 @@ def when(condition: Array, compute: Callable[[], Any], otherwise: Any) -> Any:
 class Model:
     """The equations of `netlist` at one set of parameter values, traced or not."""
 
-    def __init__(self, netlist: Netlist, values: Mapping[str, Any], seed: Array = 0) -> None:
+    def __init__(self, netlist: Netlist, values: Mapping[str, Any], seed: Scalar = 0) -> None:
         self.netlist, self.nodes = netlist, netlist.nodes
         self.values, binder = values, Binder(netlist, values)
         self.blocks: dict[str, Component] = {path: binder.bind(node) for path, node in self.nodes.items()}
@@ -70,7 +70,7 @@ class Model:
         """Evaluate one equation. The engines differ in how they wrap this."""
         return evaluate(self.blocks[node.path], equation, given, node.path in self.factored)
 
-    def call(self, node: Node, equation: str, t: Array, state: Any, outputs: Arrays, memory: Memory) -> Any:
+    def call(self, node: Node, equation: str, t: Scalar, state: Any, outputs: Arrays, memory: Memory) -> Any:
         """Evaluate an equation on the block's state and on the outputs that feed it."""
         block = self.blocks[node.path]
         if node.held and equation == "update" and not block.has("update"):
@@ -80,7 +80,11 @@ class Model:
             )  # forward Euler
         names = block.arguments(equation)
         ports = {port: self.read(node.sources[port], outputs) for port in block.reads(equation)}
-        given = {"t": t, "since": memory.since, **dict(zip(block.states, state or (), strict=False))}
+        given: dict[str, Any] = {
+            "t": t,
+            "since": memory.since,
+            **dict(zip(block.states, state or (), strict=False)),
+        }
         given |= {"inputs": list(ports.values())} if "inputs" in names else ports
         if node.clock and node.held:
             given["k"] = memory.ticks[self.netlist.clocks.index(node.clock)]
@@ -106,7 +110,7 @@ class Model:
     def read(self, source: Source, outputs: Arrays) -> Array:
         """The value that a source gives to an input."""
         if not isinstance(source, tuple):
-            return source
+            return cast(Array, source)  # a plain number serves as an array without axes
         return outputs[source[0]][list(self.nodes[source[0]].component.outputs).index(source[1])]
 
     def value(self, source: Source, x: Arrays, outputs: Arrays, memory: Memory) -> Array:
@@ -117,7 +121,7 @@ class Model:
             return memory.held[join(*source)][0]
         return (x | memory.states)[source[0]][list(self.blocks[source[0]].states).index(source[1])]
 
-    def observe(self, node: Node, t: Array, state: Any, outputs: Arrays, memory: Memory) -> tuple[Any, Any]:
+    def observe(self, node: Node, t: Scalar, state: Any, outputs: Arrays, memory: Memory) -> tuple[Any, Any]:
         """A block's outputs, and its next state if one equation gives both."""
         block, following = self.blocks[node.path], state
         if block.has("sample"):
@@ -132,7 +136,7 @@ class Model:
         return tuple(tap(value) if tap else value for tap, value in zip(taps, values, strict=True)), following
 
     def empty_memory(self) -> Memory:
-        """That of t = 0, before any state is known."""
+        """The discrete state at t = 0, before any block has been evaluated."""
         return Memory({}, {}, tuple(jnp.zeros((), int) for _ in self.netlist.clocks), jnp.zeros(()))
 
     def initial(self, node: Node, outputs: Arrays, memory: Memory) -> tuple[Array, ...]:
@@ -177,7 +181,7 @@ class Model:
 
     def signals(
         self,
-        t: Array,
+        t: Scalar,
         x: Arrays,
         memory: Memory,
         needed: Collection[str] | None = None,
@@ -195,7 +199,7 @@ class Model:
 
     def flow(
         self,
-        t: Array,
+        t: Scalar,
         x: Arrays,
         memory: Memory,
         only: Collection[str] | None = None,
@@ -208,7 +212,7 @@ class Model:
         )
         return {n.path: self.call(n, "derivative", t, x[n.path], outputs, memory) for n in nodes}, outputs
 
-    def tick_stock(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
+    def tick_stock(self, t: Scalar, x: Arrays, memory: Memory, due: Mapping[Clock, Scalar]) -> Memory:
         """bdsim's sampled blocks update at once, from the signals before the tick. None ticks at t = 0."""
         nodes = [node for node in self.nodes.values() if node.clock and not node.held]
         outputs = self.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
@@ -217,11 +221,11 @@ class Model:
             assert node.clock
             old = states[node.path]
             new = self.call(node, "update", t, old, outputs, memory)
-            ticks = due[node.clock] & (memory.ticks[self.netlist.clocks.index(node.clock)] > 0)
+            ticks = jnp.logical_and(due[node.clock], memory.ticks[self.netlist.clocks.index(node.clock)] > 0)
             states[node.path] = tuple(jnp.where(ticks, a, b) for a, b in zip(new, old, strict=True))
         return memory._replace(states=states)
 
-    def tick(self, t: Array, x: Arrays, memory: Memory, due: Mapping[Clock, Array]) -> Memory:
+    def tick(self, t: Scalar, x: Arrays, memory: Memory, due: Mapping[Clock, Scalar]) -> Memory:
         """Our sampled blocks take sample k in signal order, each from the new values of those before it."""
         held, states = dict(memory.held), dict(memory.states)
         sampled = [node for node in self.netlist.order if node.held]
@@ -252,22 +256,22 @@ class Model:
         ticks = tuple(k + due[clock] for k, clock in zip(memory.ticks, self.netlist.clocks, strict=True))
         return memory._replace(states=states, held=held, ticks=ticks)
 
-    def next_break(self, memory: Memory) -> Array:
-        """The first time after `memory.since` at which a source switches."""
+    def next_break(self, memory: Memory) -> Array | None:
+        """The first time after `memory.since` at which a source switches. None if no source ever does."""
         switching = [
             node for node in self.nodes.values() if node.component.has("next_break") and not node.held
         ]
         times = [self.call(node, "next_break", memory.since, None, {}, memory)[0] for node in switching]
         return jnp.min(jnp.stack(times)) if times else None
 
-    def halted(self, t: Array, x: Arrays, memory: Memory) -> Array:
+    def halted(self, t: Scalar, x: Arrays, memory: Memory) -> Array | None:
         """Whether a block asks to end the run. None if there is no such block."""
         nodes = [node for node in self.nodes.values() if node.component.has("halt")]
         outputs = self.signals(t, x, memory, [path for node in nodes for path in node.upstream()])
         wishes = [self.call(node, "halt", t, None, outputs, memory)[0] > 0 for node in nodes]
         return jnp.any(jnp.stack(wishes)) if wishes else None
 
-    def exercise(self, t: Array) -> None:
+    def exercise(self, t: Scalar) -> None:
         """Call every equation once, for a trace to see them all."""
         x, memory, _ = self.start()
         due = dict.fromkeys(self.netlist.clocks, True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.component import Array, Clock, Component
+from covey.core.component import Clock, Component
 from covey.core.introspection import in_library
 from covey.core.parameters import Expression
 from covey.model.netlist import Netlist
@@ -45,8 +45,8 @@ def traced_clock(clock: Clock, netlist: Netlist, values: Mapping[str, Any]) -> C
     return Clock(period, offset)
 
 
-def tick_time(clock: Clock, k: Array) -> Array:
-    """The time of sample k."""
+def tick_time(clock: Clock, k: Any) -> Any:
+    """The time of sample k, which is traced if k or the clock is."""
     return k * clock.period + (k > 0) * clock.offset
 
 

@@ -23,6 +23,7 @@ SHOWN_NUMBERS = 6
 
 
 def inventory(bd: bdsim.BlockDiagram) -> Table:
+    """One row for each parameter, option and state."""
     netlist = elaborate(bd)
     binder = Binder(netlist, netlist.values)
     rows: dict[str, Any] = {}

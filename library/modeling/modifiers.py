@@ -155,7 +155,8 @@ def modified(bd: Any, params: Mapping[str, Any] | None) -> Any:
 
 def modify_for_good(bd: Any, params: Mapping[str, Any]) -> None:
     """Change the diagram itself, and its own blocks. A trial on a copy makes that all or nothing."""
-    _apply(bd, params, in_place=False)
+    trial = {path: unattached(v) if isinstance(v, bdsim.Block) else v for path, v in _in_order(params)}
+    _apply(bd, trial, in_place=False)
     _apply(bd, params, in_place=True)
 
 

@@ -36,7 +36,7 @@ class AgentsBlock(ContinuousBlock):
     order = 2
     """How many of [p, v, a] the output holds."""
     units = {"p": "m", "v": "m/s", "u": "m/s²"}
-    """Of the signals of a loop around this plant."""
+    """The units of the signals of a loop around this plant."""
     axes: int | None = None
     """The size of p, if the physics fixes it."""
 
@@ -46,6 +46,7 @@ class AgentsBlock(ContinuousBlock):
         return super().follows(name) or (name == "starts" and self.p0 is self.settings.get("x0") is None)
 
     def start_positions(self) -> Array:
+        """`p0`, or else the loop's `starts`, with one row per agent."""
         if self.p0 is None:
             return per_row(self, self.outer("starts", 0.0), "starts, which stands for p0,", self.axes)
         tells_axes = self.p0.ndim and not (self.p0.shape == (self.agents,) and self.agents != 1)
@@ -68,9 +69,10 @@ class PlantBlock(AgentsBlock):
     v0: Array = parameter(0.0, "start velocities")
 
     def acceleration(self, p: Array, v: Array, u: Array, w: Array) -> Array:
+        """v̇ of one agent, from its position, velocity, input and disturbance."""
         raise ValueError("a plant needs a method acceleration(self, p, v, u, w)")
 
-    def initial(self) -> tuple[Array, Array]:
+    def initial(self) -> tuple[Array, ...]:
         p = self.start_positions()
         return p, *self.like(p, v0=self.v0)
 

@@ -15,7 +15,9 @@ from covey.hierarchy.wiring import Wiring
 def require_reader(bd: bdsim.BlockDiagram, holder: Configurable, inside: Wiring, path: str) -> None:
     """Refuse the parameter at `path` if it reaches none of the blocks `inside` its `holder`."""
     name = path.rpartition(".")[2]
-    is_users = not in_library(type(holder).__module__) if holder is not bd else not bd.declared[name].private
+    is_users = not (
+        holder.declared[name].private or (holder is not bd and in_library(type(holder).__module__))
+    )
     if _reaches(inside, name, is_users):
         return
     try:

@@ -91,7 +91,7 @@ class Scene:
             axis.set_ticks(lanes, [name[:7] + "…" if len(name) > 8 else name for name in names], **PLAIN)
 
     def paths(self, sample: int, trail: float) -> np.ndarray:
-        """Of everyone over the last `trail` seconds, as (agents and leader, points, 2)."""
+        """Everyone's positions over the last `trail` seconds, as (agents and leader, points, 2)."""
         first = int(np.searchsorted(self.time, self.time[sample] - max(trail, 0)))
         return self.places[first : sample + 1][:: -max(1, (sample - first) // 200)].swapaxes(0, 1)
 

@@ -142,7 +142,7 @@ def parameters_json(netlist: Netlist, swept: Iterable[str] = ()) -> str:
     varying = tuple(f"{path}." for path in swept)
     noted = {
         key: {path: value for path, value in entries.items() if not f"{path}.".startswith(varying)}
-        for key, entries in (("blocks", kinds), ("values", options | netlist.values))
+        for key, entries in (("blocks", kinds), ("values", {**options, **netlist.values}))
     }
     return json.dumps(noted, default=_plain, ensure_ascii=False)
 

@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 from covey.core.errors import NotCompilable
 from covey.core.parameters import option
 from covey.stock.base import Stock, limited, number
@@ -166,7 +166,7 @@ def _matrices_of(num: tuple[float, ...], den: tuple[float, ...], form: str, orde
     return _matrices(bdsim.blocks.LTI_SISO(num, den, form=form, order=order))
 
 
-def _coefficients(num: Array, den: Array) -> tuple[Array, Array, Array]:
+def _coefficients(num: Array, den: Array) -> tuple[Array, Array, Scalar]:
     """a, c and d in num/den = c(s)/(sⁿ + a(s)) + d."""
     a, b = den[1:] / den[0], num / den[0]
     if len(num) == len(den):

@@ -48,7 +48,7 @@ class Prod(Stock):
     ops: str = option(description="one * or / for each input")
 
     def observe(self, inputs: list[Array]) -> Array:
-        product = None
+        product: Any = None
         for op, factor in zip(self.ops, inputs, strict=True):
             if jnp.ndim(factor):
                 factor = factor if op == "*" else jnp.linalg.inv(factor)

@@ -6,7 +6,7 @@ import bdsim
 import jax.numpy as jnp
 import numpy as np
 
-from covey.core.component import Array
+from covey.core.component import Array, Scalar
 from covey.core.errors import NotCompilable
 from covey.core.parameters import option
 from covey.stock.base import Stock, number
@@ -91,9 +91,9 @@ class Wave(Stock):
         cycles = t * self.hertz - self.phase
         return cycles - jnp.floor(cycles)
 
-    def next_of(self, since: Array, *fractions: Array) -> Array:
+    def next_of(self, since: Array, *fractions: Scalar) -> Array:
         """When the wave next passes one of these fractions of its cycle."""
-        ahead = jnp.stack(fractions) - self.fraction(since)
+        ahead = jnp.array(fractions) - self.fraction(since)
         # The floor keeps time moving where rounding has left `since` just short of the edge.
         return since + jnp.maximum(jnp.where(ahead > 0, ahead, ahead + 1).min(), 1e-15) / self.hertz
 

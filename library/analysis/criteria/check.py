@@ -198,9 +198,9 @@ class Check(Report):
     """It `holds` if the graph, the theorem and the linearised loop all pass."""
 
     verdict: str
-    """Of the linearised loop alone: "stable", "marginal", "unstable" or "unknown"."""
+    """The verdict on the linearised loop alone: "stable", "marginal", "unstable" or "unknown"."""
     theorem: RiseConditions | None
-    """For a controller with the gains k1 to k4."""
+    """The conditions of Theorem 1, for a controller with the gains k1 to k4."""
     times: np.ndarray
     growth: np.ndarray
     """At each of the `times`, the largest real part of a pole, or its equivalent in 1/s."""

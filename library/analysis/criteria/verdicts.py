@@ -29,7 +29,7 @@ AGREEMENT = "The poles of the common motion are left out, as the team has no lea
 
 
 class Poles(NamedTuple):
-    """In the s-plane if `dt` is 0, and else in the z-plane."""
+    """Poles in the s-plane if `dt` is 0, and else in the z-plane."""
 
     values: np.ndarray
     dt: float
@@ -122,7 +122,7 @@ class Stability(Report):
     growth: float
     """The largest real part of a pole, in 1/s. Of a sampled loop, the largest ln|z|/T."""
     poles: np.ndarray
-    """Those that were judged, the slowest first."""
+    """The poles that were judged, the slowest first."""
 
 
 def stability(bd: Any, *, at: Any = None, **options: Any) -> Stability:

@@ -31,7 +31,7 @@ def eigenvalues_of(graph: Graph) -> np.ndarray:
 
 
 def deciding_eigenvalues(graph: Graph, is_leaderless: bool) -> np.ndarray:
-    """Those of H, without the zero of a leaderless team's common motion."""
+    """The eigenvalues of H, without the zero of a leaderless team's common motion."""
     return eigenvalues_of(graph)[int(is_leaderless) :]
 
 

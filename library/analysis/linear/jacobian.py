@@ -34,7 +34,7 @@ class Point:
 
     @property
     def graph(self) -> Graph | None:
-        """The one in force."""
+        """The graph that is in force."""
         graph, mode = self.loop.graph, self.loop.mode
         return graph.modes[int(self.fixed[mode])] if graph and mode and mode in self.fixed else graph
 
@@ -62,7 +62,7 @@ class Point:
         return self.loop.vector_field.unpack(self.loop.vector_field.value(*self.arguments))
 
     def rate(self, state: Entry) -> np.ndarray:
-        """Of a sampled state, its change per second."""
+        """A state's derivative or, if it is sampled, its change per second."""
         clock = self.loop.nodes[state.path].clock
         return (self.result[state] - self.states[state]) / clock.period if clock else self.result[state]
 

@@ -101,7 +101,7 @@ class Linear:
         return sparse.csr_array(matrix * kept[:, None] + echo)
 
     def stacks(self, limit: int = LARGEST_DENSE) -> list[Stack]:
-        """Of a model whose outputs are its inputs, if it has any."""
+        """The Jacobian in small pieces. The model's outputs must be its inputs, if it has any."""
         return split(self.jacobian, self.owners, self.point.graph, limit)
 
     def realised(self, stack: Stack, dt: float = 0.0, roles: Sequence[Role] | None = None) -> Matrices:

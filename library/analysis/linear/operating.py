@@ -28,7 +28,7 @@ from covey.core.component import EQUATIONS, seconds
 from covey.core.errors import ModelError, unknown
 from covey.model.roles import ROLES
 
-LATER = (0.0137, 0.731, 4.177, 61.39)  # seconds, in no simple ratio, at which slopes are compared
+LATER = (0.0137, 0.731, 4.177, 61.39)  # seconds, in no simple ratio, at which Jacobians are compared
 
 
 class NoEquilibriumWarning(UserWarning):
@@ -97,7 +97,7 @@ def excess_input(point: Point) -> float:
 
 
 def require_invariance(point: Point) -> None:
-    """Refuse a loop whose slopes change with time. Steps, and what acts on a team, stay as they are."""
+    """Refuse a loop whose Jacobian changes with time. Steps, and what acts on a team, stay as they are."""
     loop = point.loop
     inner = [loop.nodes[path] for path in loop.vector_field.plan.evaluated if path not in loop.outer]
     asked = {

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -26,6 +26,7 @@ from covey.model.netlist import Netlist
 from covey.model.nodes import Node
 from covey.solvers.choice import solver_name
 
+Vector = TypeVar("Vector", np.ndarray, jax.Array)
 SEEDS = 12  # directions differentiated in one call
 SMALL = 2000  # for a shorter vector, optimising the programs costs more time than it saves
 THIN = 1e-6  # a sign's input counts as zero well below this, so that rounding cannot flip it
@@ -46,12 +47,13 @@ class Plan(NamedTuple):
     """What shapes the program, as block paths."""
 
     evaluated: tuple[str, ...]
-    """The outputs of all others are zero until they are replaced."""
+    """The blocks that run. The outputs of all others are zero until they are replaced."""
     varying: tuple[str, ...]
-    """Those whose states are in the vector."""
+    """The blocks whose states are in the vector."""
     outer: tuple[str, ...]
-    """Those that act on the loop from outside, on a time of their own."""
+    """The blocks that act on the loop from outside, on a time of their own."""
     sloped: tuple[str, ...]
+    """The blocks that have a stated slope."""
 
 
 def _with_slope(value: Array, like: Array) -> Array:
@@ -75,7 +77,7 @@ class Smoothed(Model):
 
 
 class VectorField:
-    """Compiles on first use of a structure, and keeps the programs in memory and on disk."""
+    """The function and its derivatives. They compile on the first use of a structure, and are cached."""
 
     def __init__(self, netlist: Netlist, settings: Settings, plan: Plan, slopes: Mapping[str, float]) -> None:
         self.netlist, self.plan = netlist, plan
@@ -127,21 +129,27 @@ class VectorField:
         return [compile_at(start.lower(), ONCE), compile_at(value, level), compile_at(along, level)]
 
     def _along(
-        self, constants: Any, frozen: list[Array], vector: Array, replaced: Array, later: Array, seeds: Array
+        self,
+        constants: Any,
+        frozen: list[Array],
+        vector: jax.Array,
+        replaced: jax.Array,
+        later: Array,
+        seeds: Array,
     ) -> Array:
-        def evaluate(vector: Array) -> Array:
+        def evaluate(vector: jax.Array) -> Array:
             return self._evaluate(constants, frozen, vector, replaced, later)
 
         return jax.vmap(lambda seed: jax.jvp(evaluate, (vector,), (seed,))[1])(seeds)
 
     def _evaluate(
-        self, constants: Any, frozen: list[Array], vector: Array, replaced: Array, later: Array
+        self, constants: Any, frozen: list[Array], vector: jax.Array, replaced: jax.Array, later: Array
     ) -> Array:
         model = Smoothed(self.netlist, *constants[:2])
         model.slopes = constants[2]
         given = self.unpack(vector) | dict(zip(self.frozen, frozen, strict=True))
         cut, now = self.unpack(replaced), given[TIME]
-        results = {entry: jnp.zeros(shape) for entry, shape in self.shapes.items()}
+        results: dict[Entry, Array] = {entry: jnp.zeros(shape) for entry, shape in self.shapes.items()}
 
         def tap(entry: Entry) -> Any:
             def add(value: Array) -> Array:
@@ -174,7 +182,8 @@ class VectorField:
             results |= dict(zip(entries, following[path], strict=True))
         return jnp.concatenate([jnp.ravel(value) for value in results.values()])
 
-    def unpack(self, vector: Array) -> dict[Entry, Array]:
+    def unpack(self, vector: Vector) -> dict[Entry, Vector]:
+        """Each entry's part of a vector, in its own shape."""
         return {entry: vector[part].reshape(self.shapes[entry]) for entry, part in self.slices.items()}
 
     def indices(self, entries: Collection[Entry]) -> np.ndarray:
