@@ -176,12 +176,15 @@ class Component(Configurable):
 
     def arguments(self, equation: str) -> tuple[str, ...]:
         """The names that this equation asks for."""
-        return _argument_names(getattr(type(self), equation)) if self.has(equation) else ()
+        method = getattr(type(self), equation, None)
+        return () if method is None else _argument_names(method)
 
     def reads(self, *equations: str) -> list[str]:
         """The inputs that these equations ask for."""
-        names = {name for equation in equations for name in self.arguments(equation)}
-        return [port for port in self.inputs if port in names or "inputs" in names]
+        if not (inputs := self.inputs):
+            return []
+        names = sum(map(self.arguments, equations), ())
+        return list(inputs) if "inputs" in names else [port for port in inputs if port in names]
 
     def port(self, kind: str, name: str) -> Port:
         """The declaration of one of the "inputs", "outputs" or "states"."""

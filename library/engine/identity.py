@@ -40,10 +40,7 @@ def _is_our_function(value: Any) -> bool:
 def _is_our_class(cls: type) -> bool:
     """Whether it is covey's, and nobody has replaced a method of it."""
     return cls.__module__.startswith("covey.") and all(
-        _is_our_function(value)
-        for base in cls.__mro__[: cls.__mro__.index(Component)]
-        for value in vars(base).values()
-        if type(value) is types.FunctionType
+        _is_our_function(value) for value in vars(cls).values() if type(value) is types.FunctionType
     )
 
 
@@ -82,7 +79,7 @@ class Describer:
     def _component(self, component: Component) -> Any:
         cls: type = type(component)
         own = vars(component)
-        if not self._is_our_class(cls):
+        if not all(map(self._is_our_class, cls.__mro__[: cls.__mro__.index(Component)])):
             self.foreign.append(cls)
         settings = tuple(
             (name, self(setting))

@@ -41,10 +41,11 @@ def with_insides(block: bdsim.Block) -> list[bdsim.Block]:
     ]
 
 
-def with_own_blocks(bd: bdsim.BlockDiagram, blocks: Iterable[bdsim.Block]) -> Any:
+def with_own_blocks(bd: bdsim.BlockDiagram, blocks: Iterable[bdsim.Block]) -> tuple[Any, Twins]:
     """A copy of the diagram whose wiring, and these blocks with their insides, may be changed.
 
     It shares all other blocks with the original, which makes it far cheaper than a deep copy.
+    The second result gives the copy of each block that has one.
     """
     roots = [*blocks, *bd.subsystems.values()]  # those that bdsim has flattened still set their insides
     twins = {inner: shallow(inner) for block in roots for inner in with_insides(block)}
@@ -53,7 +54,7 @@ def with_own_blocks(bd: bdsim.BlockDiagram, blocks: Iterable[bdsim.Block]) -> An
             _redirect(twin, twins)
         if twin.blockclass == "subsystem":
             vars(twin)["subsystem"] = _holding(twin.subsystem, twins)
-    return _holding(bd, twins)
+    return _holding(bd, twins), twins
 
 
 def _moved(value: Any, twins: Twins) -> Any:

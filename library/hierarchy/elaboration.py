@@ -13,10 +13,10 @@ from covey.core.errors import ModelError, unknown
 from covey.core.labels import aligned
 from covey.core.parameters import Configurable, Expression
 from covey.hierarchy.wiring import BOUNDARY, End, Same, Wiring, clock_of, default, ports, require_depth
-from covey.model.feedthrough import with_early_outputs, with_given_starts
+from covey.model.feedthrough import before_several_outputs, with_early_outputs, with_given_starts
 from covey.model.netlist import Netlist
 from covey.model.nodes import Node, Scope, Source, join
-from covey.model.schedule import LoopError
+from covey.model.schedule import LoopError, schedule
 from covey.stock.base import Opaque
 from covey.stock.rules import lower
 
@@ -96,6 +96,8 @@ class Elaboration:
     def _connect(self, level: Level) -> None:
         """Fill in the mappings of a scope and of its nodes. Nothing changes them after this."""
         scope: Any = level.scope
+        for name in level.wiring.bus:
+            scope.bus[name] = self._resolve(level, level.wiring.source(name))
         for name in level.wiring.parts:
             if name in level.inner:
                 scope.children[name] = level.inner[name].scope
@@ -103,8 +105,6 @@ class Elaboration:
             node: Any = self._nodes[join(scope.path, name)]
             node.sources.update({port: self._feed(level, name, port) for port in node.component.inputs})
             scope.children[name] = node
-        for name in level.wiring.bus:
-            scope.bus[name] = self._resolve(level, level.wiring.source(name))
         if level.parent:
             scope.outputs.update({port: self._feed(level, BOUNDARY, port) for port in level.wiring.outputs})
             for port in level.wiring.inputs:
@@ -113,6 +113,8 @@ class Elaboration:
 
     def _feed(self, level: Level, name: str, port: str) -> Source:
         """What an input is wired to, through any number of subsystem boundaries."""
+        if port in level.scope.bus and name != BOUNDARY and (name, port) not in level.wiring.links:
+            return level.scope.bus[port]
         end = level.wiring.feeder(name, port)
         if end is not None:
             return self._resolve(level, end)
@@ -149,10 +151,10 @@ class Elaboration:
         return found
 
     def _scheduled(self, netlist: Netlist) -> Netlist:
-        """The netlist with a schedule. Single outputs are traced only if the blocks form a loop."""
+        """The netlist with all that its schedule needs to know. A run that reuses a program needs none."""
         netlist = with_given_starts(netlist)
         try:
-            _ = netlist.schedule
+            schedule(before_several_outputs(netlist) if self._compiled else netlist.nodes)
         except LoopError as loop:
             nodes = [netlist.nodes[path] for path in loop.paths]
             divisible = [node.title for node in nodes if len(node.component.outputs) > 1]
@@ -163,8 +165,7 @@ class Elaboration:
                     f"{loop}. On bdsim's engine, all outputs of {divisible[0]} wait for its inputs; "
                     "if one need not, split the block or use the compiled engine"
                 ) from None
-            netlist = with_early_outputs(netlist)
-            _ = netlist.schedule
+            return with_early_outputs(netlist)
         return netlist
 
 

@@ -127,6 +127,8 @@ class Wiring:
 
     def split(self, path: str) -> tuple[str, str] | None:
         """The part that `path` starts with, and the rest. Names such as "gain.0" hold dots too."""
+        if path in self.parts and "/" not in path:
+            return path, ""
         words = path.replace("/", ".").split(".")
         for count in range(len(words), 0, -1):
             if (name := ".".join(words[:count])) in self.parts:
@@ -140,7 +142,7 @@ class Wiring:
         boundary = self.inputs if kind == "outputs" else self.outputs
         if text in boundary:
             return BOUNDARY, text
-        found = self.split(re.sub(r"\[(\w+)\]$", r".\1", text))
+        found = self.split(re.sub(r"\[(\w+)\]$", r".\1", text) if text.endswith("]") else text)
         if found is None:
             raise unknown("block", text.partition(".")[0], [*self.parts, *boundary, *self.bus])
         name, port = found

@@ -126,8 +126,8 @@ def validate(netlist: Netlist, duration: float) -> None:
                 binder.agents,
             )
     for node in netlist.nodes.values():
-        if node.component.stock and type(node.component).validate is Component.validate:
-            continue  # it has nothing to check, and a diagram may have hundreds like it
+        if not _has_checks(node.component):
+            continue  # binding takes time, and a diagram may have hundreds of blocks
         bound = binder.bind(node)
         for name, value in bound.settings.items():
             declared = bound.declared[name]
@@ -140,6 +140,15 @@ def validate(netlist: Netlist, duration: float) -> None:
             _check_team(declared, value, node.home, binder.agents)
         with blaming(node):
             bound.validate(duration)
+
+
+def _has_checks(block: Component) -> bool:
+    if type(block).validate is not Component.validate:
+        return True
+    return not block.stock and any(
+        block.declared[name].per_agent or isinstance(value, Expression | Component)
+        for name, value in block.settings.items()
+    )
 
 
 def _check_team(declared: Parameter, value: Any, home: str, agents: int | None) -> None:

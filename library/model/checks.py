@@ -14,15 +14,17 @@ from covey.model.roles import ROLES
 def require_all_used(netlist: Netlist) -> None:
     for node in netlist.nodes.values():
         if not node.component.stock:
-            for equation, reason in _idle_equations(node):
-                if node.component.has(equation):
-                    raise ModelError(
-                        f"{node.title}: its method {equation} would never be called, as {reason}"
-                    )
+            _require_calls(node)
             _require_clock_for_key(node)
     for scope in netlist.scopes:
         if scope.component and scope.component.carries_messages:
             _require_listener(netlist, scope)
+
+
+def _require_calls(node: Node) -> None:
+    for equation, reason in _idle_equations(node):
+        if node.component.has(equation):
+            raise ModelError(f"{node.title}: its method {equation} would never be called, as {reason}")
 
 
 def _idle_equations(node: Node) -> Iterator[tuple[str, str]]:

@@ -31,6 +31,13 @@ def with_given_starts(netlist: Netlist) -> Netlist:
     return netlist.with_nodes({**netlist.nodes, **given}) if given else netlist
 
 
+def before_several_outputs(netlist: Netlist) -> dict[str, Node]:
+    """The blocks with several outputs, and all that they wait for. Only a loop among these can be opened."""
+    several = [path for path, node in netlist.nodes.items() if len(node.component.outputs) > 1]
+    found = netlist.ancestors(several, lambda node: node.upstream("initial", "observe", "sample"))
+    return {path: node for path, node in netlist.nodes.items() if path in found}
+
+
 def with_early_outputs(netlist: Netlist) -> Netlist:
     """Opens each loop that passes through an output which does not depend on the loop's input."""
     early: dict[str, list[Early]] = {}

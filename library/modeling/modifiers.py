@@ -168,25 +168,36 @@ def _in_order(params: Mapping[str, Any] | None) -> list[tuple[str, Any]]:
 
 
 def _apply(bd: Any, params: Mapping[str, Any] | None, in_place: bool) -> Any:
-    def change(path: str, value: Any) -> None:
+    def change(path: str, value: Any) -> Target:
         nonlocal bd
+        target = descend(bd, path)
         if not in_place:
-            target = descend(bd, path)
-            passed = [*(part for _, part in target.around), target.holder]
-            bd = with_own_blocks(bd, passed[1:2])
-        modify(bd, descend(bd, path), value)
+            bd, target = _in_a_copy(bd, target)
+        modify(bd, target, value)
+        return target
 
     changes = _in_order(params)
     if not (changes or in_place):
-        bd = with_own_blocks(bd, ())
-    for path, value in changes:
+        bd, _ = with_own_blocks(bd, ())
+    targets = [change(path, value) for path, value in changes]
+    for path, value in bd.consequences().items() if hasattr(bd, "wiring") else ():
         change(path, value)
-    if hasattr(bd, "wiring"):
-        for path, value in bd.consequences().items():
-            change(path, value)
-    for path, _ in changes:
-        _require_effect(bd, descend(bd, path))
+    for target in targets:
+        if target.inside is not None:
+            _require_effect(bd, descend(bd, target.path))
     return bd
+
+
+def _in_a_copy(bd: Any, target: Target) -> tuple[Any, Target]:
+    """A copy of the diagram in which the target can be changed, and the target there."""
+    passed = [*(part for _, part in target.around), target.holder]
+    twin, twins = with_own_blocks(bd, passed[1:2])
+
+    def moved(part: Any) -> Any:
+        return twin if part is bd else twins[part]
+
+    around = [(at, moved(part)) for at, part in target.around]
+    return twin, target._replace(around=around, holder=moved(target.holder))
 
 
 def _require_effect(bd: bdsim.BlockDiagram, target: Target) -> None:

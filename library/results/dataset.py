@@ -88,7 +88,9 @@ def dataset(
             for key, text in (("units", _unit(port.unit, netlist)), ("description", port.description))
             if text
         }
-        variables[name] = xr.Variable((*leading, "time", *dims), data, attrs)
+        variables[name] = xr.Variable(
+            (*leading, "time", *dims), data, attrs, fastpath=isinstance(data, np.ndarray)
+        )
     # Rounded, so that run.sel(time=0.3) finds 3·0.1.
     times = np.round(np.arange(columns[0].shape[lead - 1] if columns else 0) * dt, 12 - int(np.log10(dt)))
     coords: dict[str, Any] = {"time": ("time", times, {"units": "s"})}

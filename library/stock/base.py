@@ -54,7 +54,7 @@ class Stock(Component):
         self.inputs = dict.fromkeys(port_names(block, "inputs"), "")
         self.outputs = dict.fromkeys(port_names(block, "outputs"), "")
         self.states = {"x": "state"} if block.hasstate else {}
-        self.instant = not self.states or getattr(block, "feedthrough", False)
+        self.has_feedthrough = not self.states or getattr(block, "feedthrough", False)
 
     def _checked(self, name: str, value: Any) -> Any:
         if value is None or not self.declared[name].traced:
@@ -73,7 +73,7 @@ class Stock(Component):
 
     def reads(self, *equations: str) -> list[str]:
         for name in equations:
-            if (self.instant or name != "observe") and "inputs" in self.arguments(name):
+            if (self.has_feedthrough or name != "observe") and "inputs" in self.arguments(name):
                 return list(self.inputs)
         return []
 

@@ -63,10 +63,10 @@ class Chain:
         chance = self.loop.vector_field.start[arrivals]
         patterns = chance, np.ones_like(chance), *(chance + step[:, None] for step in np.eye(len(chance)))
         mean, lossless, *each = self._maps([point.fixing({arrivals: came}) for came in patterns])
-        slopes = [(F - mean, p) for F, p in zip(each, chance.ravel(), strict=True)]
-        if abs(mean + sum((1 - p) * F for F, p in slopes) - lossless).max() > 1e-10 * abs(mean).max():
+        derivatives = [(F - mean, p) for F, p in zip(each, chance.ravel(), strict=True)]
+        if abs(mean + sum((1 - p) * F for F, p in derivatives) - lossless).max() > 1e-10 * abs(mean).max():
             raise Undecided("no test here covers dropped links that are compared with the current state")
-        terms = [mean, *(np.sqrt(p * (1 - p)) * F for F, p in slopes if F.nnz)]
+        terms = [mean, *(np.sqrt(p * (1 - p)) * F for F, p in derivatives if F.nnz)]
         return grouped_radius(terms, np.ones((len(terms),) * 2), limit, RESTARTS)  # which sums the terms
 
     def _maps(self, points: list[Point]) -> list[Any]:
