@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import types
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
@@ -11,7 +10,7 @@ from typing import Any, TypeVar
 import bdsim
 
 from covey.core.component import Component
-from covey.hierarchy.wiring import Same, owner
+from covey.hierarchy.wiring import Same, Wiring, owner
 
 T = TypeVar("T")
 Twins = dict[bdsim.Block, bdsim.Block]
@@ -82,8 +81,8 @@ def _holding(bd: Any, twins: Twins) -> Any:
     """A copy of one level, in which each twin stands for its original."""
     new = shallow(bd)
     if hasattr(bd, "wiring"):
-        parts = {name: twins.get(part, part) for name, part in bd.wiring.parts.items()}
-        new.wiring = dataclasses.replace(bd.wiring, parts=parts)
+        new.wiring = Wiring(**{name: entries.copy() for name, entries in vars(bd.wiring).items()})
+        new.wiring.parts = {name: twins.get(part, part) for name, part in bd.wiring.parts.items()}
         return new
     new.blocklist = [twins.get(block, block) for block in bd.blocklist]
     new.wirelist = [

@@ -33,10 +33,10 @@ class Probe:
         size = sum(abs(weights).sum() * abs(column).max(initial=0) for weights, column in pairs)
         self.noise = float(trial.job.settings.rtol) * (NOISE * size + abs(self.value))
         self.starts = {}
-        with modified(trial.job.bd, trial.job.params):
-            for path in trial.paths:
-                with contextlib.suppress(ModelError):  # such as a network's weights, which are several arrays
-                    self.starts[path] = free_value(trial.job.bd, path)
+        bd = modified(trial.job.bd, trial.job.params)
+        for path in trial.paths:
+            with contextlib.suppress(ModelError):  # such as a network's weights, which are several arrays
+                self.starts[path] = free_value(bd, path)
 
     def stepped(self, flat: Sequence[str]) -> list[str]:
         """Those of the parameters with a zero slope by which the metric jumps."""
