@@ -95,7 +95,7 @@ class Links(NamedTuple):
     def mode_count(self) -> int:
         return int(self.pinning.shape[0])
 
-    def in_mode(self, per_mode: Array, mode: Array) -> Array:
+    def in_mode(self, per_mode: Array, mode: Scalar) -> Array:
         """The row of `per_mode` that is in force."""
         return per_mode[0] if self.mode_count == 1 else jnp.asarray(per_mode)[jnp.asarray(mode, int)]
 
