@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from covey.core.component import Clock, Component, Every
+from covey.core.introspection import in_library
 from covey.core.parameters import Expression, Outer
 from covey.drawing.symbols import Box, Junction, Symbol, Triangle
 
-# By class name, so that a subclass, which may do something else, gets a plain box.
+# These go by `kind_of`, so that a subclass, which may do something else, gets a plain box.
 SUMS, PRODUCTS, GAINS = ("TeamSum", "Sum"), ("TeamProduct", "Prod"), ("TeamGain", "Gain")
 ICONS = {"TeamIntegrator": "∫ dt", "Integrator": "∫ dt", "TeamSign": "sgn", "Sign": "sgn"}
 OPERATORS = {
@@ -40,6 +41,7 @@ def formula(value: Any, is_operand: bool = False) -> str:
 
 
 def timing(clock: Clock | Every) -> str:
+    """The words for a clock, such as "every 0.1 s"."""
     if isinstance(clock, Every):
         return "every sample" if clock.samples == 1 else f"every {clock.samples} samples"
     return f"every {clock.period:g} s"
@@ -51,15 +53,21 @@ def _equation(part: Any) -> list[str]:
     return [text] if isinstance(part, Component) and " = " in text and len(text) <= LONGEST_EQUATION else []
 
 
+def kind_of(part: Any) -> str:
+    """The class name of one of covey's or bdsim's blocks. It is empty for a user's own block."""
+    return type(part).__name__ if in_library(type(part).__module__) else ""
+
+
 def is_plain_box(part: Any) -> bool:
-    return type(part).__name__ not in (*SUMS, *PRODUCTS, *GAINS, *ICONS) and part.blockclass != "subsystem"
+    """Whether the block is drawn as a box with its ports' names, and has no inside."""
+    return kind_of(part) not in (*SUMS, *PRODUCTS, *GAINS, *ICONS) and part.blockclass != "subsystem"
 
 
 def symbol_for(
     part: Any, caption: str, inputs: Sequence[str], outputs: Sequence[str], unfed: Sequence[str]
 ) -> Symbol:
-    """`inputs` and `outputs` are the ports to show, and `unfed` the inputs that still need a wire."""
-    kind = type(part).__name__
+    """The symbol for a block. It shows these `inputs` and `outputs`, and marks the `unfed` inputs."""
+    kind = kind_of(part)
     names, results = ({port: "" if ports == ["0"] else port for port in ports} for ports in (inputs, outputs))
     if kind in SUMS + PRODUCTS and not unfed:
         signs = getattr(part, "signs" if kind in SUMS else "ops", "*" * len(inputs))
@@ -78,4 +86,5 @@ def symbol_for(
             dict.fromkeys(outputs, ""),
             caption,
         )
-    return Box([kind, *_equation(part)], names, results, caption, part.blockclass == "subsystem", unfed)
+    lines = [type(part).__name__, *_equation(part)]
+    return Box(lines, names, results, caption, part.blockclass == "subsystem", unfed)

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 import networkx as nx
 
 from covey.core.errors import ModelError
-from covey.drawing.captions import is_plain_box
+from covey.drawing.captions import is_plain_box, kind_of
 from covey.drawing.ordering import forward
 from covey.hierarchy.wiring import BOUNDARY, End, Wiring, ports
 
@@ -17,8 +17,9 @@ SHARED = 3  # blocks that read one signal
 
 
 class Contents:
-    """`feeds` gives the output that each drawn wire starts from, by the input where it ends.
+    """The blocks and wires that are drawn on one level of the hierarchy.
 
+    `feeds` maps the input at which each drawn wire ends to the output at which it starts.
     On a busy level, a signal that many blocks read under its own name is wired only to the first of
     them, unless `all_wires` is set. `by_name` lists such signals for each of the others.
     """
@@ -29,9 +30,7 @@ class Contents:
         self.wiring, feeds = wiring, _feeds(wiring)
         feeding = {name for name, _ in feeds.values()}
         self.blocks = [
-            name
-            for name in wiring.parts
-            if name in feeding or type(wiring.part(name)).__name__ not in RECORDERS
+            name for name in wiring.parts if name in feeding or kind_of(wiring.part(name)) not in RECORDERS
         ] or list(wiring.parts)
         self.feeds = {end: source for end, source in feeds.items() if end[0] in (BOUNDARY, *self.blocks)}
         self.by_name: dict[str, list[str]] = defaultdict(list)

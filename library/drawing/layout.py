@@ -16,7 +16,7 @@ from covey.drawing.symbols import ROW, Box, Junction, Symbol, Waypoint
 Pin: TypeAlias = tuple[Hashable, str]
 """A symbol's key and one of its ports."""
 GAP = ROW  # between the symbols of a column, so that wires side by side meet ports side by side
-LEAD = 12.0  # of wire before an input, for its arrowhead
+LEAD = 12.0  # the length of wire before an input, which holds its arrowhead
 
 
 class Net(NamedTuple):
@@ -35,7 +35,10 @@ class Span(NamedTuple):
 
 
 class Layout:
-    """`first` and `last` are the keys of symbols that get the outermost columns to themselves."""
+    """The positions of the symbols and wires of one level.
+
+    `first` and `last` are the keys of symbols that get the outermost columns to themselves.
+    """
 
     def __init__(
         self,
@@ -51,7 +54,7 @@ class Layout:
         ranks = sorted({x for x, _ in places.values()})
         self.column = {key: ranks.index(x) for key, (x, _) in places.items()}
         self.spans: dict[tuple[int, int], Span] = defaultdict(lambda: Span([], []))
-        """By net and channel. Channel c lies to the left of column c."""
+        """The spans by net and channel. Channel c lies to the left of column c."""
         self._returning: list[Hashable] = []
         for number, net in enumerate(nets):
             self._thread(number, net)
@@ -102,7 +105,7 @@ class Layout:
         return [sorted(keys, key=level.__getitem__) for keys in columns]
 
     def _heights(self) -> dict[Hashable, float]:
-        """A linear program: the least vertical wire, with each column's symbols in order and apart."""
+        """Each symbol's height. A linear program minimises vertical wire, and keeps symbols apart."""
         index, symbols = {key: i for i, key in enumerate(self.symbols)}, self.symbols
         costs, rows = [1e-3] * len(index), list[tuple[dict[int, int], float]]()
         for column in self.columns:

@@ -15,7 +15,7 @@ from covey.hierarchy.elaboration import elaborate
 from covey.results.files import PathLike
 
 RADIUS, ROW, COLUMN = 8.0, 24.0, 120.0
-SHOWN = 6  # neurons of a layer; a dotted gap stands for the rest
+SHOWN = 6  # the most neurons drawn in a layer; dots stand for the rest
 
 
 def draw_network(

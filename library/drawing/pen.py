@@ -28,12 +28,15 @@ MOST_PIXELS = 16_000  # along a side; viewers refuse much more
 
 @functools.lru_cache(maxsize=4096)
 def width_of(text: str, size: float = NORMAL, weight: Any = "normal") -> float:
+    """The width of a text in points."""
     font = FontProperties(size=size, weight=weight)
     with warnings.catch_warnings(action="ignore"):  # a letter that the font lacks still takes its room
         return float(text_to_path.get_text_width_height_descent(text, font, ismath=False)[0])
 
 
 class Pen:
+    """Collects what is drawn on one page, until `finish` writes it."""
+
     def __init__(self, width: float, height: float) -> None:
         self.figure = Figure(((width + 2 * MARGIN) / 72, (height + 2 * MARGIN) / 72))
         self.figure.set_layout_engine("none")
@@ -43,18 +46,22 @@ class Pen:
         self._marks: list[Patch] = []
 
     def text(self, x: float, y: float, text: str, size: float = NORMAL, **style: Any) -> None:
+        """Write text, centred on (x, y) unless `style` says otherwise."""
         style = {"ha": "center", "color": INK, **style, **PLAIN}
         self.figure.text(x, y + 0.36 * size, text, size=size, transform=self._page, **style)
 
     def shape(self, patch: Patch, fill: str = "white", **style: Any) -> None:
+        """Draw a filled shape with an outline."""
         patch.update({"facecolor": fill, "edgecolor": INK, "linewidth": 0.9, **style})
         patch.set_transform(self._page)
         self.figure.add_artist(patch)
 
     def line(self, *points: Point) -> None:
+        """Draw a wire through these points."""
         self._lines.append(points)
 
     def arrow(self, *points: Point) -> None:
+        """Draw a wire through these points, with an arrowhead at the last."""
         tip = np.array(points[-1])
         along = (tip - points[-2]) / np.hypot(*(tip - points[-2]))
         base, across = tip - 6 * along, 2.4 * along[::-1] * [1, -1]
@@ -62,10 +69,11 @@ class Pen:
         self._marks.append(Polygon([tip, base + across, base - across]))
 
     def dot(self, x: float, y: float) -> None:
+        """Mark a point at which a wire branches."""
         self._marks.append(Circle((x, y), 1.9))
 
     def web(self, lines: Sequence[Sequence[Point]]) -> None:
-        """Thin lines behind everything else."""
+        """Draw thin lines behind everything else."""
         self.figure.add_artist(LineCollection(lines, colors="0.7", lw=0.5, transform=self._page, zorder=0))
 
     def finish(self, path: PathLike | None) -> str | None:

@@ -42,6 +42,7 @@ class Channel:
         )
 
     def paint(self, pen: Pen, x: float, y: float) -> None:
+        """Draw the wires, with the channel's top left corner at (x, y)."""
         for net, (left, right) in enumerate(zip(self.left, self.right, strict=True)):
             track = self.tracks.get(net, 0.0)
             # Two nets that swap heights overlap in either order, so the first steps aside.

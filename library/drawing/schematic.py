@@ -70,7 +70,7 @@ def _subsystems(wiring: Wiring, at: str = "") -> Iterator[str]:
 
 
 def traced_start(netlist: Netlist) -> tuple[Any, Any, Any]:
-    """The shapes of `Model.start`, found without compiling. They are kept unless users' code has a say."""
+    """The shapes that `Model.start` gives, found by tracing. They are cached unless users' code runs."""
     values = shapes_of(as_arrays(netlist.values))
     described, foreign = structure(netlist)
 
@@ -81,7 +81,7 @@ def traced_start(netlist: Netlist) -> tuple[Any, Any, Any]:
 
 
 def _shapes(drawn: Any) -> dict[str, tuple[int, ...]]:
-    """Each signal's shape, by its path in what is drawn. Empty unless that is, or is in, a whole loop."""
+    """Each signal's shape, by its path in what is drawn. It is empty if the diagram is incomplete."""
     try:
         elaboration = Elaboration(drawn if isinstance(drawn, bdsim.BlockDiagram) else drawn.bd)
         netlist = elaboration.netlist

@@ -13,7 +13,7 @@ FILL, NESTED, OPEN_INPUT = "#eef4fa", "#fdf3e0", "#D55E00"
 
 
 class Symbol:
-    """Its `inputs` and `outputs` give each port's height. `caption` stands below it."""
+    """The picture of a block. `inputs` and `outputs` give each port's height; `caption` stands below."""
 
     body: Point = (0.0, 0.0)
 
@@ -30,14 +30,17 @@ class Symbol:
 
     @property
     def width(self) -> float:
+        """The width of the body or of the caption, whichever is larger."""
         return max([self.body[0], *(width_of(line, SMALL) for line in self.caption)])
 
     @property
     def above(self) -> float:
+        """How far the symbol reaches above its centre."""
         return self.body[1] / 2
 
     @property
     def below(self) -> float:
+        """How far the symbol reaches below its centre, with its caption."""
         return self.body[1] / 2 + 9 * len(self.caption)
 
     def enter(self, pen: Pen, start: Point, port: str, x: float, y: float) -> None:
@@ -45,6 +48,7 @@ class Symbol:
         pen.arrow(start, (x - self.body[0] / 2, start[1]))
 
     def paint(self, pen: Pen, x: float, y: float) -> None:
+        """Draw the symbol with its centre at (x, y)."""
         for row, line in enumerate(self.caption):
             pen.text(x, y + self.body[1] / 2 + 7 + 9 * row, line, SMALL, color=FAINT)
 
@@ -55,7 +59,7 @@ class Symbol:
 
 
 class Waypoint(Symbol):
-    """Keeps a lane free for a wire that passes a column."""
+    """Keeps room free for a wire that passes through a column."""
 
     def __init__(self) -> None:
         super().__init__([""], [""])

@@ -21,19 +21,19 @@ def require_room(agents: int, edges: int) -> None:
 
 
 def count(value: Any, where: str = "agents") -> int:
-    """A whole number of at least one."""
+    """The value, which must be a whole number of at least one."""
     return int(option(at_least=1).clean(value, where))
 
 
 def indices(agents: Any, where: str = "agents", degree: int = 0) -> np.ndarray:
-    """0 .. agents − 1, for a graph in which each agent will hear about `degree` others."""
+    """The numbers 0 to agents − 1. A graph too large for memory at this mean `degree` is refused."""
     size = count(agents, where)
     require_room(size, size * degree)
     return np.arange(size)
 
 
 def matrix(agents: int, senders: np.ndarray, receivers: np.ndarray, directed: bool) -> sparse.csr_array:
-    """Unit weights on these edges and, unless `directed`, on their reverses."""
+    """An adjacency matrix with unit weights on these edges and, unless `directed`, on their reverses."""
     edges = sparse.csr_array((np.ones(len(senders)), (receivers, senders)), shape=(int(agents),) * 2)
     return (edges if directed else edges + edges.T).sign()
 
@@ -89,7 +89,7 @@ def _rows(edges: Any) -> Iterable[Any]:
 
 
 def _label(value: Any) -> Any:
-    """An array of weighted edges holds its labels as floats."""
+    """An agent's label. Whole floats become integers, since an array of weighted edges holds floats."""
     if not isinstance(value, Hashable):
         raise ModelError(f"edges: expected a number, a string or a tuple as an agent's label, got {value!r}")
     return int(value) if isinstance(value, float | np.number) and float(value).is_integer() else value

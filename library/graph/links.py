@@ -12,7 +12,7 @@ from scipy import sparse
 
 from covey.core.component import Array, Scalar
 
-DENSE_AGENTS = 12  # up to here a sum over all pairs beats gathering the neighbours
+DENSE_AGENTS = 12  # up to this size, a sum over all pairs is faster than gathering the neighbours
 PADDING = 6  # how many times the edges a padded neighbour table may hold
 SLOTS = 10  # the most neighbours of each agent that one turn of a loop adds up
 
@@ -38,14 +38,15 @@ class Neighbours(NamedTuple):
     """Each agent's incoming edges, one in each slot. The tables have the shape (turns, slots, agents)."""
 
     edges: Array
-    """−1 in a spare slot."""
+    """The number of each edge, and −1 in a spare slot."""
     senders: Array
-    """The agent itself in a spare slot."""
+    """The sender of each edge, and the agent itself in a spare slot."""
     weights: Array
-    """A table per mode."""
+    """The weight of each edge, in one table for each mode."""
 
     @classmethod
     def of(cls, union: sparse.csr_array, weights: np.ndarray) -> Neighbours:
+        """Build the tables from the union of the modes' edges, and each mode's weights on those."""
         degrees = np.diff(union.indptr)
         turns = max(-(-degrees.max() // SLOTS), min(2, degrees.max()))  # XLA unrolls a single turn
         slots = np.arange(-(-degrees.max() // turns) * turns).reshape(turns, -1, 1)
@@ -63,7 +64,7 @@ class Links(NamedTuple):
     weights: Array
     pinning: Array
     neighbours: Neighbours | None
-    """None without edges, or where a hub would make the tables large."""
+    """It is None if there are no edges, or if a hub would make the tables large."""
     dense: Array | None
     """The adjacency per mode, for small teams."""
     degrees: Array
@@ -75,6 +76,7 @@ class Links(NamedTuple):
     def of(
         cls, adjacencies: Sequence[sparse.csr_array], pinnings: Sequence[np.ndarray], q: np.ndarray
     ) -> Links:
+        """Build the arrays from the adjacency and the pinning of each mode."""
         union: Any = sum(adjacencies)
         union.sort_indices()
         agents, degrees = union.shape[0], np.diff(union.indptr)
@@ -89,10 +91,12 @@ class Links(NamedTuple):
 
     @property
     def size(self) -> int:
+        """The number of agents."""
         return int(self.pinning.shape[1])
 
     @property
     def mode_count(self) -> int:
+        """The number of graphs that are switched between."""
         return int(self.pinning.shape[0])
 
     def in_mode(self, per_mode: Array, mode: Scalar) -> Array:

@@ -12,6 +12,7 @@ from covey.core.parameters import numbers
 
 
 def read_square(matrix: Any, labels: Iterable[Hashable] | None, where: str) -> tuple[Any, Any]:
+    """A checked square matrix and its labels, which a DataFrame's index may give."""
     if hasattr(matrix, "nodes"):
         raise ModelError(f"{where}: expected a matrix; read a NetworkX graph with Graph.from_networkx")
     if hasattr(matrix, "columns"):
@@ -53,6 +54,7 @@ def read_labels(labels: Any, size: int) -> Labels:
 
 
 def read_weights(matrix: Any, labels: Labels) -> sparse.csr_array:
+    """The adjacency as a sparse matrix, with checked weights and without self-loops."""
     edges = sparse.coo_array(matrix, dtype=float)
     for index in np.flatnonzero(~np.isfinite(edges.data) | (edges.data < 0)):
         raise ModelError(
@@ -78,6 +80,7 @@ def read_laplacian(matrix: Any, labels: Labels) -> sparse.csr_array:
 
 
 def read_pinning(pinning: Any, labels: Labels) -> np.ndarray:
+    """The weight with which each agent hears the leader, from a dict, a vector or a diagonal matrix."""
     if isinstance(pinning, dict):
         for label in pinning.keys() - set(labels):
             raise ModelError(f"pinning: there is no agent {label!r}")

@@ -19,7 +19,7 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 """Text properties under which a name shows as it was typed."""
 TEXT_AS_TEXT: dict[Any, Any] = {"svg.fonttype": "none", "pdf.fonttype": 42}
 QUICK_PNG: dict[str, Any] = {"pil_kwargs": {"compress_level": 3}}  # the usual 6 gains little on plots
-WIDTH = 7.0  # inches: a page's two columns
+WIDTH = 7.0  # in inches, which spans both columns of a page
 LEGEND_ROW = 0.18  # inches
 MOST_PANELS = 24
 
@@ -29,7 +29,7 @@ class Sheet(Figure):
 
     entries: dict[str, Artist] = {}
     legend_rows = 2
-    """How many it has room for."""
+    """The number of rows of the legend that the figure has room for."""
 
     def _repr_png_(self) -> bytes:
         self.savefig(picture := io.BytesIO(), format="png")

@@ -116,7 +116,7 @@ def overlay(
             entries[name + _failures(data)] = Line2D([], [], color=colour, linestyle=dashes)
         dress(panel, with_unit(symbol(data), data), log, list(sizes.values()))
     listed = list(entries.items())
-    step = -(-len(listed) // (2 * len(COLOURS)))  # of a long scale, a few values tell the rest
+    step = -(-len(listed) // (2 * len(COLOURS)))  # the legend lists only some of many values
     return finish(axes, {name: line for name, line in listed[::step] if name} | notes, title)
 
 

@@ -26,13 +26,15 @@ class Edges(NamedTuple):
     receivers: np.ndarray
     weights: np.ndarray
     numbers: np.ndarray
-    """Each one's row in a signal that has one per link."""
+    """Each link's row in a signal that has one row per link."""
 
     def where(self, kept: np.ndarray) -> "Edges":
+        """The links for which `kept` is true."""
         return Edges(*(array[kept] for array in self))
 
     @classmethod
     def per_mode(cls, links: dict[str, Any]) -> list["Edges"]:
+        """The live links of each mode, from the arrays that `links_of` gives."""
         agents = np.arange(len(links["pinning"][0]))
         ends = np.array([[*links["senders"], *[-1] * len(agents)], [*links["receivers"], *agents]], int)
         weights = np.concatenate([links["weights"], links["pinning"]], axis=1)
@@ -55,7 +57,7 @@ def _dot_size(agents: int) -> float:
 
 
 def draw_team(ax: Axes, places: np.ndarray, colours: np.ndarray, edges: Edges | None) -> list[Artist]:
-    """Agents as dots and the leader, last in `places`, as a star, with an arrow to whoever hears."""
+    """Draw the agents as dots, the leader (last in `places`) as a star, and arrows to the receivers."""
     size = _dot_size(len(colours))
     drawn: list[Artist] = [
         ax.scatter(places[:-1, 0], places[:-1, 1], s=size**2, c=colours, linewidths=0, zorder=3)
@@ -125,7 +127,7 @@ def _draw_named(
     for sender, receiver, weight, _ in zip(*edges, strict=True):
         tail, head, bend = places[sender], places[receiver], 0.15 * ((receiver, sender) in pairs)
         ends = {"patchA": boxes[sender], "patchB": boxes[receiver], "connectionstyle": f"arc3,rad={bend}"}
-        # Above the names, whose boxes have no size until they are drawn.
+        # Arrows are drawn after the names, whose boxes have no size until then.
         ax.add_patch(
             FancyArrowPatch(tail, head, arrowstyle="-|>", mutation_scale=13, color="0.25", zorder=4, **ends)
         )

@@ -15,7 +15,7 @@ from covey.plots.reading import COLOURS, swept
 from covey.results.tables import SPREAD
 
 BAND = f"{100 * SPREAD[0]:g}th to {100 * SPREAD[1]:g}th percentile"
-COLUMNS = 400  # of a crowded panel, in each of which a curve keeps its extremes
+COLUMNS = 400  # a crowded panel keeps each curve's extremes in each of this many columns
 
 
 def by_run(data: xr.DataArray) -> np.ndarray:
@@ -25,7 +25,7 @@ def by_run(data: xr.DataArray) -> np.ndarray:
 
 
 def quantiles(values: np.ndarray, levels: Sequence[float]) -> np.ndarray:
-    """Over the runs that have not failed by each time. `np.nanquantile` would loop over the samples."""
+    """Quantiles over the runs that have not failed by each time. `np.nanquantile` is far slower."""
     ordered = np.sort(values.astype(float), axis=0)  # NaN comes last
     places = np.multiply.outer(levels, np.maximum(np.count_nonzero(~np.isnan(ordered), axis=0) - 1, 0))
     low, high = (np.take_along_axis(ordered, to(places).astype(int), axis=0) for to in (np.floor, np.ceil))
@@ -54,7 +54,7 @@ def draw_curves(ax: Axes, data: xr.DataArray, colours: Any, **style: Any) -> dic
 
 
 def _thinned(time: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Curves as (agents, points, 2), with no more points than show, and every peak."""
+    """Curves as (agents, points, 2), reduced to the points that can be seen. Every peak is kept."""
     samples, agents = values.shape
     width = max(1, samples // COLUMNS)
     starts = np.arange(0, samples - width + 1, width)[:, None]
@@ -67,7 +67,7 @@ def _thinned(time: np.ndarray, values: np.ndarray) -> np.ndarray:
 
 
 def dress(ax: Axes, caption: str, log: bool, shown: Sequence[xr.DataArray]) -> None:
-    """Name and scale the axes. Runs that fail may leave the panel, as they would flatten the others."""
+    """Label and scale the axes. The scale ignores runs that fail, as they would flatten the others."""
     runs = [run for data in shown for run in by_run(data)]
     sound = [run for run in runs if not np.isnan(run[-1]).all()]
     if 0 < len(sound) < len(runs):

@@ -9,7 +9,7 @@ from covey.core.errors import ModelError
 NAMED_AGENTS = 16  # up to here a graph's agents sit on a circle, each with its name
 SPRUNG_AGENTS = 300  # up to here they are laid out by springs, whose work grows with the square
 PIVOTS = 64
-LEADER_ROOM = 0.8  # radians on each side, so that a link between its neighbours passes it
+LEADER_ROOM = 0.8  # radians kept free beside the leader, so that links between its neighbours miss it
 
 
 def placed(agents: int, ends: np.ndarray, positions: Any) -> np.ndarray:

@@ -31,7 +31,7 @@ def timed(run: xr.Dataset) -> list[str]:
 
 
 def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
-    """A signal against time."""
+    """The samples of a signal, which must have a time dimension."""
     known = timed(run)
     if isinstance(signal, str) and signal not in run:
         raise unknown("signal", signal, known)
@@ -43,7 +43,7 @@ def read(run: xr.Dataset, signal: Signal) -> xr.DataArray:
 
 
 def first_of(run: xr.Dataset, *names: str) -> str:
-    """The first of these signals that the run has, or else its own first."""
+    """The first of these signals that the run has, or else the run's first signal."""
     known = timed(run) or [str(name) for name in run]
     return next((name for name in (*names, *known) if name in known), names[0])
 
@@ -59,10 +59,12 @@ def components(data: xr.DataArray) -> list[Hashable]:
 
 
 def symbol(data: xr.DataArray) -> str:
+    """The name of a signal as a plot shows it."""
     return SYMBOLS.get(str(data.name), str(data.name or "value"))
 
 
 def with_unit(text: str, data: xr.DataArray) -> str:
+    """The text, followed by the signal's unit if it has one."""
     return f"{text} ({unit})" if (unit := data.attrs.get("units")) else text
 
 
@@ -94,7 +96,7 @@ def palette(count: int) -> np.ndarray:
 
 
 class Team:
-    """An agent's colour follows its place in the whole team, so it stays when others are left out."""
+    """The agents' colours. Each follows from an agent's place in the whole team, also in a selection."""
 
     def __init__(self, labels: Sequence[Any]) -> None:
         self.places = {str(label): place for place, label in enumerate(labels)}
@@ -102,11 +104,13 @@ class Team:
 
     @classmethod
     def of(cls, run: xr.Dataset) -> "Team":
+        """The whole team of a run, also if only some of its agents were selected."""
         own = np.atleast_1d(run["agent"]).tolist() if "agent" in run.coords or "agent" in run.dims else []
         whole = noted_graph(run).get("labels", [])
         return cls(whole if set(map(str, own)) <= set(map(str, whole)) else own)
 
     def colours(self, labels: Sequence[Any]) -> np.ndarray:
+        """A row of RGBA values for each of these agents."""
         return palette(len(self.places))[[self.places[str(label)] for label in labels]]
 
     def key(self, labels: Sequence[Any], axes: list[Axes], **style: Any) -> dict[str, Artist]:

@@ -24,7 +24,7 @@ class Scene:
         self, run: xr.Dataset, signal: Signal | None, graph: Any, lost: Signal | None, plane: Sequence[int]
     ) -> None:
         data = read(run, first_of(run, "p", "x") if signal is None else signal)
-        if "agent" in data.coords and "agent" not in data.dims:  # one was selected
+        if "agent" in data.coords and "agent" not in data.dims:  # a single agent was selected
             data = data.expand_dims("agent")
         if swept(data) or "agent" not in data.dims or len(components(data)) > 1:
             raise ModelError(
@@ -45,7 +45,7 @@ class Scene:
         led = np.asarray(leader if self.has_leader else np.nan * places[:, 0]).reshape(places[:, :1].shape)
         places = np.concatenate([places, led], axis=1)
         self.has_lanes = len(captions) == 1
-        if self.has_lanes:  # agents on a line get one each
+        if self.has_lanes:  # agents that move on a line are drawn side by side, one to a lane
             numbers = np.r_[1 : len(self.agents) + 1, 0 if self.has_leader else np.nan]
             lanes = np.broadcast_to(numbers[:, None], places.shape)
             places, captions = np.concatenate([places, lanes], axis=2), [*captions, "agent"]
@@ -114,6 +114,7 @@ class Scene:
         ]
 
     def key(self, axes: list[Axes]) -> dict[str, Artist]:
+        """The legend's entries for the agents and the leader."""
         leader = {"leader": Line2D([], [], **LEADER)} if self.has_leader else {}
         return self.team.key(self.agents, axes, **DOT) | leader
 

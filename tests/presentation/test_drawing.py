@@ -198,3 +198,16 @@ def test_shapes_are_traced_once_for_each_size_of_team(monkeypatch):
     assert all(f"{agents}×4" in svg_texts(ring(agents).draw()) for agents in (3, 6))
     monkeypatch.setattr("covey.drawing.schematic.Model", pytest.fail)
     assert "3×4" in svg_texts(ring(3).draw())
+
+
+@pytest.mark.parametrize("name", ["Gain", "Sum", "Sign", "Split"])
+def test_a_users_block_that_shares_a_stock_name_gets_a_plain_box(name):
+    class Square(covey.FunctionBlock):
+        inputs, outputs = {"u": "any signal"}, {"y": "its square"}
+
+        def observe(self, u):
+            return u**2
+
+    Square.__name__ = name
+    bd = diagram(one=blocks.TeamConstant(1.0), own=(Square(), {"u": "one"}))
+    assert name in svg_texts(drawing.draw(bd, shapes=False))
