@@ -72,6 +72,7 @@ class Interpolation(FunctionBlock):
 
     inputs = {"u": "the signal now", **WINDOW}
     outputs = {"y": "the delayed signal"}
+    history_port = "window"
     delay: Array = parameter(outer("delay"), "that of the history", "s", at_least=0)
 
     def linear_equivalent(self) -> Delay:

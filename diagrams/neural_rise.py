@@ -31,6 +31,7 @@ class NeuralRise(Subsystem):
 
     inputs = {"coupled": COUPLED, "x": "the agents' states [p, v]", "shortfall": SHORTFALL}
     outputs = {"u": CONTROL}
+    is_rise = True
     k1: Array = parameter(4.0, "gain of the filtered error ζ = δ + k1·e", "1/s", per_entry=True)
     k2: Array = parameter(37.5, "gain of the integrals and of the tuning laws", "1/s", per_agent=True)
     k3: Array = parameter(380.0, "feedback gain", per_entry=True)

@@ -19,16 +19,27 @@ def afe(run: xr.Dataset) -> xr.DataArray:
 
 
 def peak_input(run: xr.Dataset) -> xr.DataArray:
-    """The largest |u| of any agent at any sample."""
+    """The largest |u| of any agent at any time, also between the samples."""
     u = _filled(run, "u")
-    return _named(abs(u).max(["time", *_entries(u)], skipna=False), "peak_input", u)
+    peak = abs(u).max(["time", *_entries(u)], skipna=False)
+    if "u_peak" in run and run.sizes["time"] > 1:
+        between = run["u_peak"].isel(time=slice(1, None)).fillna(0).max(["time", *_entries(u)], skipna=False)
+        peak = peak.where(~(between > peak), between)
+    return _named(peak, "peak_input", u)
 
 
 def input_energy(run: xr.Dataset) -> xr.DataArray:
-    """E = Σ u²·dt over agents, inputs and time. A sample holds until the next, so the last adds nothing."""
+    """E = Σ ∫ u² dt over agents and inputs. In a run without `u_energy`, each sample holds until the next."""
     u = _filled(run, "u")
     energies = (u**2).sum(_entries(u), skipna=False) * run["time"].diff("time", label="lower")
-    return _named(energies.sum("time", skipna=False), "input_energy", u, "({})²·s")
+    energy = energies.sum("time", skipna=False)
+    if "u_energy" in run:
+        total = _filled(run, "u_energy")
+        exact = (total.isel(time=-1, drop=True) - total.isel(time=0, drop=True)).sum(
+            _entries(u), skipna=False
+        )
+        energy = exact.fillna(energy)  # other runs of a sweep may have it
+    return _named(energy, "input_energy", u, "({})²·s")
 
 
 def consensus_time(run: xr.Dataset, tolerance: float = 0.05, signal: str = "error") -> xr.DataArray:

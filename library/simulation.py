@@ -23,6 +23,7 @@ from covey.engine.kernel import require_threads
 from covey.engine.outcome import Outcome
 from covey.engine.program import Program
 from covey.engine.settings import ATOL, RTOL, Settings
+from covey.engine.tally import tallies
 from covey.hierarchy.elaboration import elaborate
 from covey.model.binding import validate
 from covey.model.netlist import Netlist
@@ -53,17 +54,18 @@ def simulate(
     Args:
         bd: a `covey.Diagram`, or any bdsim diagram.
         T: the duration in seconds.
-        dt: the time between samples. It has no effect on their accuracy.
+        dt: the time between samples. Whatever lasts two of them acts on the states.
         params: modifiers by dotted path, for this run only: `{"controller.k3": 500}`.
             A block replaces the one there.
         seed: of all random draws; `bd.seed` by default.
         record: more signals or states to record, by path: `["controller.network.W"]`.
         signals: record these in place of the diagram's usual ones.
         engine: "compiled", "bdsim", or "auto", which warns and uses bdsim's if a block cannot be compiled.
-        solver: "ROS34PW2" (the default) or one of Diffrax's; on bdsim's engine, one of SciPy's.
-        rtol: the error allowed in a step, relative to the largest size that each state has had.
+        solver: "auto" (the default) changes between "Tsit5" and "ROS34PW2" as the problem turns stiff.
+            Diffrax's solvers work too; on bdsim's engine, name one of SciPy's.
+        rtol: the error allowed, relative to how much each state has lately moved.
         atol: the error allowed besides, in each state's own unit.
-        max_step: the longest step; T/100 by default.
+        max_step: the longest step; any by default.
 
     Raises:
         ModelError: before the run, for anything wrong with the diagram or the arguments.
@@ -75,6 +77,8 @@ def simulate(
         outcome = job.run(settings, report)
     run = job.dataset(outcome.columns)
     run.attrs = job.attributes | {"seed": int(settings.seed), "steps": outcome.steps}
+    if outcome.methods:
+        run.attrs["methods"] = ", ".join(dict.fromkeys(outcome.methods))
     if failure := outcome.failure:
         raise SimulationError(str(failure), failure.time, failure.block, run)
     return run
@@ -121,6 +125,7 @@ class Job:
     def _choose(self, record: Iterable[str], signals: Iterable[str] | None, compiled: bool) -> None:
         self.netlist = snapshot(self.bd, self.params, self.settings, compiled)
         self.recording = choose_signals(self.netlist, record, signals)
+        self.recording |= tallies(self.netlist, self.recording, float(self.settings.dt))
         self.sources = [source for source, _ in self.recording.values()]
 
     def run(self, settings: Settings, report: Callable[[float], Any]) -> Outcome:
@@ -166,13 +171,14 @@ def run_settings(
             f"T = {T:g} s holds too many samples of dt = {dt:g} s; shorten T, or use a larger dt"
         )
     chosen = checked_seed(getattr(bd, "seed", 0) if seed is None else seed)
-    for name, tolerance in (("rtol", rtol), ("atol", atol)):
-        if not isinstance(tolerance, int | float | np.number) or not 0 < tolerance < math.inf:
-            raise ModelError(f"{name}: expected a positive number, got {tolerance!r}")
+    if not isinstance(rtol, int | float | np.number) or not 0 < rtol < math.inf:
+        raise ModelError(f"rtol: expected a positive number, got {rtol!r}")
+    if not isinstance(atol, int | float | np.number) or not 0 <= atol < math.inf:
+        raise ModelError(f"atol: expected a positive number or zero, got {atol!r}")
     intervals = math.floor(T / dt * (1 + 1e-9))
-    longest = T / 100 if max_step is None else seconds(max_step, "max_step")
+    longest = math.inf if max_step is None else seconds(max_step, "max_step")
     reals = map(np.float64, (intervals * dt, rtol, atol, longest))
-    return Settings(chosen, np.float64(dt), np.int64(intervals + 1), *reals)
+    return Settings._make([chosen, np.float64(dt), np.int64(intervals + 1), *reals])
 
 
 def checked_seed(seed: Any) -> np.int64:

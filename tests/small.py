@@ -1,5 +1,7 @@
 """Small blocks and diagrams with closed-form solutions."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 
@@ -61,3 +63,10 @@ def diagram(period=None, **parts):
         block, inputs = part if isinstance(part, tuple) else (part, {})
         bd.add(name, block, **inputs)
     return bd
+
+
+def traced_loop(runner, settings):
+    """The jaxpr of the loop that a run begins with."""
+    carry = runner.machine.start.out_info._replace(stepper=runner.machine.stepper)
+    advance = functools.partial(runner.program.advance, variant=runner.variant)
+    return jax.make_jaxpr(advance)(runner.values, settings, carry, 1)

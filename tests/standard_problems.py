@@ -34,11 +34,6 @@ class Problem(NamedTuple):
     def times(self):
         return np.linspace(0, self.T, SAMPLES + 1)
 
-    @property
-    def methods(self):
-        """SciPy's solvers for this kind of problem."""
-        return STIFF if self.stiff else NONSTIFF
-
     def by_scipy(self, method, rtol, atol):
         return by_scipy(lambda t, x: self.f(t, x, np), self.x0, self.times, method, rtol, atol)[1:]
 

@@ -42,7 +42,6 @@ ORDER = [
 ]
 ANALYSIS = {f"covey.analysis.{part}": n for n, part in enumerate(["graph", "linear", "criteria", "design"])}
 UPWARD = {("covey.modeling.diagram", "covey.drawing")}  # `bd.draw()` loads the drawing code when it is called
-UPWARD |= {(f"covey.solvers.{name}", "covey.engine.slices") for name in ("ode", "rosenbrock")}
 
 
 def imported(nodes):

@@ -14,7 +14,7 @@ from covey.core.errors import ModelError
 from covey.engine.fingerprint import digest
 from covey.engine.hidden_state import stateless
 from covey.engine.identity import foreign_code, structure
-from covey.engine.settings import ATOL, RTOL
+from covey.engine.settings import RTOL
 from covey.hierarchy.elaboration import Elaboration
 from covey.model.binding import as_arrays, blaming, validate
 from covey.model.model import Arrays, Memory, Model
@@ -25,6 +25,7 @@ SIMULTANEOUS = 1e-6  # bdsim handles events that lie this close as one
 
 
 def require_float64() -> None:
+    """Refuse to run if JAX's 64-bit mode has been turned off."""
     if not jax.config.read("jax_enable_x64"):
         raise ModelError("covey computes in float64, but jax_enable_x64 has been turned off")
 
@@ -37,11 +38,12 @@ class EagerModel(Model):
         self.jitted: dict[tuple[str, str], Callable[..., Any]] = {}
 
     def start(self, needed: Collection[str] | None = None) -> tuple[Arrays, Memory, Arrays]:
-        """Without the outputs that none of our blocks needs: bdsim's may not be ready to give them."""
+        """The start, without the outputs that none of our blocks needs. bdsim's may not be ready yet."""
         ours = [path for path, node in self.nodes.items() if not node.component.stock]
         return super().start(self.netlist.ancestors(ours if needed is None else needed, Node.upstream))
 
     def run(self, node: Node, equation: str, given: dict[str, Any]) -> tuple[Array, ...]:
+        """Evaluate one equation of a block, which is jitted at its first call if it can be."""
         if node.component.opaque:
             try:
                 return super().run(node, equation, {name: _on_wire(value) for name, value in given.items()})
@@ -65,7 +67,7 @@ class EagerModel(Model):
                     return jitted
         except ModelError:
             pass  # a fault that does not come from tracing shows again on numbers
-        # Copies, so that code which writes into an argument leaves bdsim's states and wires alone.
+        # It gets copies, so that code which writes into an argument cannot change bdsim's states or wires.
         return lambda given: direct(
             {
                 name: v if name == "key" else jax.tree.map(lambda a: np.array(a)[()], v)
@@ -75,7 +77,7 @@ class EagerModel(Model):
 
 
 def _on_wire(value: Any) -> Any:
-    """bdsim takes floats and NumPy arrays, and a signal must keep its type."""
+    """A value as a float or a NumPy array. bdsim takes only these, and a signal must keep its type."""
     if isinstance(value, list):
         return [_on_wire(item) for item in value]
     if isinstance(value, jax.Array | np.ndarray):
@@ -116,10 +118,10 @@ class BlockAdapter:
         # Unless `use_layers` gives widths that follow the run, a boundary layer goes by the input at t = 0.
         sizes = {n.path: np.abs(self.model.switching_input(n, outputs)) for n in self.netlist.layered}
         memory = memory._replace(
-            layers={path: ATOL + RTOL * np.where(size > 0, size, 1.0) for path, size in sizes.items()}
+            layers={path: RTOL * np.where(size > 0, size, 1.0) for path, size in sizes.items()}
         )
         self.sampled_from = dict(memory.states)
-        """The states behind the outputs that sampled blocks hold; their own are one tick ahead."""
+        """The states from which the held outputs were computed. The current ones are a tick ahead."""
         self.memory = self.model.tick(0.0, self.x, memory, dict.fromkeys(self.netlist.clocks, True))
         self.nodes = {elaboration.blocks[path]: node for path, node in self.netlist.nodes.items()}
         self.started = False
@@ -226,7 +228,7 @@ class BlockAdapter:
         return x, Memory(states, held, tuple(ticks), t, self.memory.layers)
 
     def next(self, t: float, state_map: dict[bdsim.Block, Any]) -> dict[bdsim.Clock, np.ndarray]:
-        """The state of each clock after the tick at `t`. bdsim asks once per clock, and gets one answer."""
+        """The state of each clock after the tick at `t`. bdsim asks once per clock, so it is cached."""
         if self._last_tick is None or self._last_tick[0] != t:
             after = dict(state_map)
             due = {clock: _ticks_at(clock, t) for clock in self.netlist.clocks}

@@ -24,6 +24,7 @@ from covey.model.netlist import Netlist
 from covey.model.nodes import Source
 
 METHODS = ("RK23", "RK45", "DOP853", "Radau", "BDF", "LSODA")
+ATOL = 1e-9  # SciPy's solvers cannot do without one
 IMPLICIT_STATES = 200  # a Jacobian costs one evaluation of the diagram per state
 TIGHTER = 0.01  # SciPy's RMS norm, and a restart at each sample, need this for the compiled engine's accuracy
 
@@ -48,6 +49,9 @@ def run(
     methods = {method.lower(): method for method in METHODS}
     if solver is not None and solver.lower() not in methods:
         raise unknown("solver of bdsim's engine", solver, METHODS)
+    settings = settings._replace(
+        atol=settings.atol or np.array(ATOL), max_step=min(settings.max_step, settings.end / 100)
+    )
     elaboration = Elaboration(bd)
     netlist = elaboration.netlist
     _require_resolution(netlist, settings)
@@ -78,7 +82,7 @@ def run(
 
 
 def _default_method(states: int, may_slide: bool) -> str:
-    """LSODA takes each interval for not stiff at first, and can fail on that within a boundary layer."""
+    """SciPy's method for a diagram. LSODA starts each interval as non-stiff, and can fail in sliding."""
     return "RK45" if states > IMPLICIT_STATES else "Radau" if may_slide else "LSODA"
 
 

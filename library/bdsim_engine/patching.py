@@ -26,7 +26,7 @@ LOCK = threading.RLock()
 
 
 class TemporaryPatch:
-    """`diagram` has the elaborated blocks and wires. Leaving `with` undoes what compiling it did."""
+    """Prepares the elaborated blocks and wires as `diagram`, and restores them on leaving `with`."""
 
     def __init__(self, elaboration: Elaboration, seed: int) -> None:
         top, *inner = elaboration.levels
@@ -48,7 +48,7 @@ class TemporaryPatch:
         return self
 
     def settle(self) -> None:
-        """Call this when the diagram is ready to run. What blocks store later, as a sink does, stays."""
+        """Note what to restore, once the diagram is ready to run. What a sink stores later is kept."""
         self._changed = self._changed or {
             owner: [name for name, value in vars(owner).items() if before.get(name, self) is not value]
             for owner, before in self._before.items()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import bdsim
@@ -10,12 +11,14 @@ import numpy as np
 
 from covey.bdsim_engine.guards import Layers, Stops
 from covey.bdsim_engine.noise import Erratic, is_erratic
+from covey.bdsim_engine.tally import LoggedTally
 from covey.core.errors import ModelError
-from covey.engine.driver import ROUNDING, TOO_LARGE
 from covey.engine.outcome import Failure, Outcome, StallWatch, allocate
-from covey.engine.settings import Settings
+from covey.engine.settings import ROUNDING, Settings
+from covey.engine.tally import Tallied, tallied_in
 from covey.hierarchy.elaboration import Elaboration
 from covey.model.nodes import Node, Source
+from covey.solvers.stepping import TOO_LARGE
 
 KICK = 1e-9  # how far bdsim moves on after a crossing
 
@@ -38,7 +41,7 @@ class Recorder:
         self.columns: list[np.ndarray] = []
         self.done = self.evaluations = 0
         self.t = self.ticked = 0.0
-        self.stopping = False
+        self.stopping, self.end = False, float(f"{settings.end:.15g}")
 
     def outcome(self, failure: Failure | None) -> Outcome:
         return Outcome([column[: self.done] for column in self.columns], failure, self.evaluations)
@@ -55,7 +58,13 @@ class Recorder:
         self.layers.install()
         self.stops = Stops(self.bd, self._crossed)
         self.plain_next = self.bd.next
-        vars(self.bd).update(deriv=self.deriv, next=self.next)
+        tallied = tallied_in(self.recorded)
+        self.tally = LoggedTally(partial(self._signal, tallied), self.x0) if tallied else None
+        vars(self.bd).update(deriv=self.deriv, next=self.next, evaluate=self.evaluate)
+
+    def evaluate(self, state_map: Any, t: float, *args: Any, **kwargs: Any) -> None:
+        """bdsim's `evaluate`, which rounding must not take past the end of the run, or of a table."""
+        bdsim.BlockDiagram.evaluate(self.bd, state_map, min(t, self.end), *args, **kwargs)
 
     def begin(self, simstate: Any) -> None:
         self.simstate = simstate
@@ -76,8 +85,14 @@ class Recorder:
         self.bd.evaluate(state_map, t, sinks=False)
         return state_map
 
+    def _signal(self, source: Source, t: float, x: np.ndarray) -> np.ndarray:
+        self.bd.evaluate(state_map := self.bd.state_map(x, self.simstate), t, sinks=False)
+        return self._value(source, state_map)
+
     def sample(self, t: float, simstate: Any) -> None:
         self.t = self.done * self.dt
+        if self.tally:
+            self.tally.add_until(self.t, simstate)
         state_map = self._evaluate(self.t * (1 + ROUNDING))
         self._require_bounded(state_map)
         values = [self._value(source, state_map) for source in self.recorded]
@@ -104,6 +119,8 @@ class Recorder:
     def _value(self, source: Source, state_map: dict[bdsim.Block, Any]) -> np.ndarray:
         if not isinstance(source, tuple):
             return np.asarray(source)
+        if isinstance(source, Tallied) and self.tally:
+            return self.tally.read(source.kind, self._value(source[:2], state_map))
         node, name = self.netlist.nodes[source[0]], source[1]
         if name in node.component.outputs:
             value = self.blocks[node.path].outport_value(list(node.component.outputs).index(name))
@@ -137,7 +154,11 @@ class Recorder:
         if t > self.ticked:
             self._require_bounded(state_map)
             self.t = self.ticked = t
-            if self.switches:  # a source that switches with the tick comes first, however the two times round
+            if self.tally:
+                self.tally.add_until(t, self.simstate)
+            if (
+                self.switches or self.tally
+            ):  # a source that switches with the tick comes first, however the two times round
                 self.bd.evaluate(state_map, t * (1 + ROUNDING), sinks=False)
             if self.stops.blocks:
                 self.simstate.declare_event(self._stop_if_asked, t)

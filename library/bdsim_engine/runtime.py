@@ -39,10 +39,13 @@ class FactoryDiagram(bdsim.BlockDiagram):
 
 
 class Runtime(bdsim.BDSim):
+    """A `BDSim` whose diagrams have the block factories without bdsim's discovery."""
+
     def blockdiagram(self, name: str | None = None) -> FactoryDiagram:
         return FactoryDiagram(name)
 
 
 @functools.cache
 def quiet_runtime() -> Runtime:
+    """The one runtime that all runs share. It prints nothing and opens no windows."""
     return Runtime(load=False, sysargs=False, quiet=True, progress=False, graphics=False, banner=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self, TypeAlias
 
@@ -15,6 +15,7 @@ import numpy as np
 from covey.core.equivalents import Equivalent
 from covey.core.errors import ModelError, unknown
 from covey.core.expressions import REQUIRED, Expression
+from covey.core.introspection import in_library
 from covey.core.parameters import Configurable, Parameter, numbers, option
 
 Array: TypeAlias = jax.Array | np.ndarray
@@ -116,6 +117,8 @@ class Component(Configurable):
     """Compile a diagram with this block at -O3, which speeds up small dense products."""
     agentwise = False
     """True if its rates are `RankOne`, `observe` reads every input, and its agents are independent."""
+    history_port: str | None = None
+    """The input on which a delay of `u` gets samples of it, which the compiled engine can do without."""
     always_sampled = False
     """True if it needs a clock, and takes the enclosing one unless it has its own."""
     any_timing = False
@@ -124,6 +127,8 @@ class Component(Configurable):
     """True if it needs a sample period as a plain number, so that a new period compiles a new program."""
     carries_messages = False
     """True for a subsystem that models the links between agents, which the controller must then read."""
+    is_rise = False
+    """True for a controller with the RISE law of Theorem 1, whose gains are its parameters k1 to k4."""
     stock = False
     """True if it stands for one of bdsim's own blocks, whose timing it then keeps."""
     opaque: str | None = None
@@ -242,3 +247,16 @@ class Component(Configurable):
         return jax.vmap(lambda own, *rows: method(self.view(settings=self.settings | own), *rows))(
             own, *arrays
         )
+
+
+def blocks_within(block: Component) -> Iterator[Component]:
+    """The blocks that a block holds in its options, at any depth, as a mixed team holds its plants."""
+    for value in block.settings.values():
+        if isinstance(value, Component):
+            yield value
+            yield from blocks_within(value)
+
+
+def has_users_equations(block: Component) -> bool:
+    """Whether a user wrote this block or one that it holds. It may then ask `outer` for anything."""
+    return not all(in_library(type(each).__module__) for each in (block, *blocks_within(block)))

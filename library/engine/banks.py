@@ -1,4 +1,4 @@
-"""Computes many like blocks as one, so that a large diagram compiles and runs as a small one does."""
+"""Computes many blocks of one kind together, so that a large diagram compiles as a small one does."""
 
 from __future__ import annotations
 
@@ -19,14 +19,17 @@ from covey.model.model import Model
 from covey.model.netlist import Netlist
 from covey.model.nodes import Node, Source
 
-FEWEST = 6  # like blocks that repay the gathering of their inputs
+FEWEST = 6  # with fewer blocks, gathering their inputs costs more than a bank saves
 
 
 class Bank(Component):
-    """Like blocks as one. They are its settings, by path, and each has a row in its states and outputs."""
+    """Several blocks of one kind, computed as one.
+
+    The members are its settings, by path. Each member has a row in its states and outputs.
+    """
 
     def __init__(self, members: list[Node], feeds: dict[str, list[tuple[str, int | None]]]) -> None:
-        """`feeds` has, for each port of each member, the bank's input and the row there, if it has rows."""
+        """`feeds[port][member]` is the bank's input for that port, and the row there if it has rows."""
         self.settings = {node.path: node.component for node in members}
         self.first, self.feeds = members[0].component, feeds
         self.outputs, self.states = self.first.outputs, self.first.states
@@ -76,7 +79,7 @@ class Bank(Component):
 
 
 class Row(Component):
-    """Stands where a member stood, and gives its outputs."""
+    """Takes the place of a bank's member in the netlist, and picks that member's row of the outputs."""
 
     def __init__(self, member: Component, row: int) -> None:
         self.settings, self.row = {}, row
@@ -95,7 +98,10 @@ def _is_plain(node: Node) -> bool:
     block = node.component
     asked = {name for equation in ("initial", "observe", "derivative") for name in block.arguments(equation)}
     special = (
-        asked & {"key", "layer"} or block.has("halt") or block.has("next_break") or block.reads("initial")
+        asked & {"key", "layer", "delay_history"}
+        or block.has("halt")
+        or block.has("next_break")
+        or block.reads("initial")
     )
     nested = node.home != node.path or any(isinstance(value, Component) for value in block.settings.values())
     return bool(block.outputs) and not (node.clock or block.slow or special or nested)
@@ -118,7 +124,7 @@ def _like_blocks(netlist: Netlist, values: Mapping[str, Any], apart: Collection[
     def kind(node: Node) -> Hashable:
         described, code = describe.with_code(node.component)
         objects = tuple(id(value) for value in code if not (isinstance(value, dict) and not value))
-        scope = None if node.component.stock else node.scope  # which `outer` reads
+        scope = None if node.component.stock else node.scope  # `outer` reads the scope
         return (
             described,
             objects,
@@ -151,7 +157,10 @@ def _like_blocks(netlist: Netlist, values: Mapping[str, Any], apart: Collection[
 
 
 def banked(netlist: Netlist, values: Mapping[str, Any], recorded: Iterable[Source]) -> Netlist:
-    """The netlist with a `Bank` for each group of like blocks. A team's blocks are banks already."""
+    """The netlist with a `Bank` for each group of like blocks.
+
+    A diagram with a graph stays as it is, since each of its blocks computes a whole team already.
+    """
     shown = {
         s[0] for s in recorded if isinstance(s, tuple) and s[1] not in netlist.nodes[s[0]].component.outputs
     }

@@ -32,7 +32,7 @@ T = TypeVar("T")
 IN_MEMORY = 128
 ON_DISK = 1000
 RANDOM_SETTINGS = "jax_default_prng_impl", "jax_threefry_partitionable", "jax_random_seed_offset"
-CPU_FACTS = "vendor_id", "model name", "flags", "CPU part", "Features"  # in Linux's list, for x86 and Arm
+CPU_FACTS = "vendor_id", "model name", "flags", "CPU part", "Features"  # keys of /proc/cpuinfo
 
 _memory: OrderedDict[Hashable, Any] = OrderedDict()
 _lock = threading.Lock()
@@ -40,7 +40,10 @@ _turns: weakref.WeakValueDictionary[Hashable, Any] = weakref.WeakValueDictionary
 
 
 def remembered(key: Hashable, make: Callable[[], T]) -> T:
-    """`make()`, once for each of the keys last used. Threads wait only for those that make the same."""
+    """The result of `make()`, which is kept in memory under `key` while it is among the last used.
+
+    A thread waits only for other threads that are making the same entry.
+    """
     kernel.require_threads()
     key = key, random_settings()
     with _lock:
@@ -52,10 +55,12 @@ def remembered(key: Hashable, make: Callable[[], T]) -> T:
 
 
 def recall(key: Hashable) -> Any:
+    """The value that is kept in memory under `key`, or None."""
     return _memory.get(key)
 
 
 def keep(key: Hashable, value: Any) -> None:
+    """Keep a value in memory, and forget the least recently used ones beyond `IN_MEMORY`."""
     with _lock:
         _memory[key] = value
         _memory.move_to_end(key)
@@ -64,6 +69,7 @@ def keep(key: Hashable, value: Any) -> None:
 
 
 def folder() -> Path:
+    """The folder in which programs are stored."""
     return Path(os.environ.get("COVEY_CACHE") or platformdirs.user_cache_dir("covey"))
 
 
@@ -74,7 +80,7 @@ def random_settings() -> tuple[Any, ...]:
 
 @functools.cache
 def source_digest() -> str:
-    """Of covey's own code."""
+    """A hash of covey's own source code."""
     spec: Any = util.find_spec("covey")
     sources = sorted(Path(spec.origin).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
@@ -90,7 +96,7 @@ def _installation() -> tuple[Any, ...]:
 
 
 def _processor() -> Any:
-    """Its model and instruction sets: machines that share a home folder, or an image, may differ in them."""
+    """The processor's model and instruction sets. Machines that share a cache may differ in them."""
     try:
         lines = Path("/proc/cpuinfo").read_text().splitlines()
     except OSError:
@@ -101,7 +107,7 @@ def _processor() -> Any:
 
 
 class Loaded:
-    """A program from disk. Some faults show only when it is first called, and it is then made anew."""
+    """A program from disk. If its first call fails, it is compiled again."""
 
     def __init__(self, program: jax.stages.Compiled, remake: Callable[[], jax.stages.Compiled]) -> None:
         self._program = program
@@ -123,7 +129,10 @@ class Loaded:
 
 
 def stored(key: Hashable, make: Callable[[], list[Any]]) -> list[Any]:
-    """Programs or plain data from disk, or made and written there. A folder that fails only costs time."""
+    """The programs or plain data that `make()` gives, read from disk or else made and written there.
+
+    If the folder cannot be read or written, that only costs time.
+    """
     name = hashlib.sha256(repr((_installation(), random_settings(), key)).encode()).hexdigest()
     path = folder() / f"{name}.program"
 
@@ -147,7 +156,7 @@ def stored(key: Hashable, make: Callable[[], list[Any]]) -> list[Any]:
 def _read(path: Path) -> list[Any]:
     with path.open("rb") as file:
         status = os.fstat(file.fileno())
-        # Loading runs the file's code, so in a shared folder only one's own files will do.
+        # Loading runs the file's code, so only files that no other user can write are trusted.
         if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o022):
             raise PermissionError(path)
         data = zlib.decompress(file.read())  # its checksum catches corruption
@@ -163,7 +172,7 @@ def _write(path: Path, programs: list[Any]) -> None:
     ]
     data = zlib.compress(pickle.dumps((path.name, entries)), 1)
     path.parent.mkdir(parents=True, exist_ok=True)
-    # Not `files.writing`: this file is for its owner alone, and must replace a link, not follow it.
+    # `files.writing` would not do: this file must be private, and must replace a link, not follow it.
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".part", delete=False) as file:
         file.write(data)
     os.replace(file.name, path)

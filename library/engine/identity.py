@@ -94,12 +94,13 @@ class Describer:
         return cls.__module__, cls.__qualname__, ports, marks, settings, replaced
 
     def with_code(self, value: Any) -> tuple[Any, list[Any]]:
+        """The description of a value, and the code in it that is not covey's."""
         self.foreign = []
         return self(value), self.foreign
 
 
 def foreign_code(component: Component) -> list[Any]:
-    """The classes, functions and objects of the user's that a block computes with, and what they get."""
+    """The user's classes, functions and objects that a block uses, and the options they may get."""
     code = Describer().with_code(component)[1]
     options = [value for name, value in component.settings.items() if not component.declared[name].traced]
     return code and code + [value for value in options if isinstance(value, list | tuple | np.ndarray)]

@@ -22,10 +22,10 @@ import numpy as np
 from covey.core.errors import ModelError
 from covey.engine.identity import jaxprs
 
-ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; 3 compiles half as long again, and helps few programs
-LARGEST_ARRAY = 40_000  # beyond this, tasks pay for themselves by using several cores
+ONCE, USUAL, HOT = 0, 2, 3  # LLVM's levels; -O3 takes 50% longer to compile, and helps few programs
+LARGEST_ARRAY = 40_000  # with larger arrays, separate tasks are faster, as they use several cores
 
-# That mode cannot call LAPACK, sort, scatter or call back, so only what is listed here may enter it.
+# A single kernel cannot call LAPACK, sort, scatter or call back, so only what is listed here may enter it.
 PRIMITIVES = frozenset(
     """
     abs acos acosh add add_any and argmax argmin asin asinh atan atan2 atanh bitcast_convert_type
@@ -49,7 +49,7 @@ _process = SimpleNamespace(has_threads=False, lost_threads=False, cache_hits=0)
 
 
 def _optional(module: str, name: str) -> Any:
-    """A function of JAX's that is not promised to stay. None if it is gone."""
+    """An experimental function of JAX, or None if this release lacks it."""
     try:
         return getattr(importlib.import_module(module), name, None)
     except ImportError:
@@ -57,7 +57,7 @@ def _optional(module: str, name: str) -> Any:
 
 
 def compile_at(lowered: Any, level: int = USUAL) -> Any:
-    """Machine code at one of LLVM's levels, with as many of our options as this XLA knows."""
+    """Compile at one of LLVM's optimisation levels, with as many of our options as this XLA knows."""
     at_level = {"xla_backend_optimization_level": level}
     for options in (at_level | PLAIN_LOOPS, at_level) if jax.default_backend() == "cpu" else ():
         with contextlib.suppress(jax.errors.JaxRuntimeError):  # any other fault is raised again below
@@ -93,14 +93,8 @@ def obstacles(traced: Any) -> set[str]:
     """The operations that keep a program from being one kernel."""
     equations = [eqn for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns]
     found = {eqn.primitive.name for eqn in equations} - PRIMITIVES
-    moving = {
-        "while",
-        "scan",
-        "cond",
-        "jit",
-        "dynamic_update_slice",
-        "broadcast_in_dim",
-    }  # the output buffers
+    # These operations pass on the buffers of samples, whose size does not count.
+    moving = {"while", "scan", "cond", "jit", "dynamic_update_slice", "broadcast_in_dim"}
     sizes = [
         math.prod(v.aval.shape) for eqn in equations if eqn.primitive.name not in moving for v in eqn.outvars
     ]
@@ -113,7 +107,7 @@ def serialized(program: jax.stages.Compiled) -> Any:
 
 
 def deserialized(data: Any) -> jax.stages.Compiled:
-    """The program that `serialized` was given."""
+    """The program that `serialized` turned into this data."""
     if b"lapack_" in data[0] or jax.default_backend() != "cpu":
         # jaxlib loads its linear algebra only when it lowers such a call, and crashes without it.
         jax.jit(jnp.linalg.inv).lower(np.eye(2))

@@ -1,4 +1,7 @@
-"""Many small arrays as a few vectors. Handing one to a program costs as much as a small model's step."""
+"""Packs many small arrays into a few vectors.
+
+Passing one array to a compiled program costs as much as a step of a small model.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +20,7 @@ Packed = tuple[dict[str, Array], list[Array]]
 
 
 def packed(tree: Any) -> Packed:
+    """The arrays of a tree, with the small ones of each type joined in one vector."""
     small: dict[str, list[Array]] = defaultdict(list)
     large: list[Array] = []
     for leaf in jax.tree.leaves(tree):
@@ -25,7 +29,7 @@ def packed(tree: Any) -> Packed:
 
 
 def unpacked(arrays: Packed, like: Any) -> Any:
-    """The tree that was packed, given one of the same shapes."""
+    """The tree that was packed. `like` is any tree with the same shapes and types."""
     vectors, large, used = arrays[0], iter(arrays[1]), defaultdict[str, int](int)
 
     def take(leaf: Any) -> Array:

@@ -23,7 +23,7 @@ _ONE_AT_A_TIME = threading.RLock()  # threads that overlap would leave each othe
 
 
 def _trials(shapes: Any) -> Iterator[tuple[float, Any]]:
-    """Arguments as bdsim would pass them: of each size, positive, negative and of mixed signs."""
+    """Random arguments as bdsim would pass them: of each size, positive, negative and of mixed signs."""
     rng = np.random.default_rng(0)
     for size in SIZES:
         for low, high in ((0.1, 1.0), (-1.0, -0.1), (-1.0, 1.0)):
@@ -51,7 +51,10 @@ def _ones_like(value: Any) -> Any:
 
 
 def require_same_on_numbers(title: str, block: Component, equation: str, shapes: Any) -> None:
-    """Code that checks a type, catches an error or writes into an array can tell a tracer from a number."""
+    """Refuse to compile an equation whose trace gives other results than its code gives on numbers.
+
+    That happens if the code checks a type, catches an error or writes into an array.
+    """
     traced = jax.jit(lambda given: evaluate(block, equation, given))
     for size, given in _trials(shapes):
         passed = copy.deepcopy(given)
@@ -61,7 +64,7 @@ def require_same_on_numbers(title: str, block: Component, equation: str, shapes:
         except NotCompilable as error:
             if isinstance(error.__cause__, IndexError):  # JAX would take the last entry instead
                 raise NotCompilable(f"{title} fails on numbers: {error.__cause__}") from error
-            continue  # outside the function's domain, or written for JAX alone
+            continue  # the numbers are outside its domain, or it is written for JAX alone
         if not all(jax.tree.leaves(jax.tree.map(np.array_equal, given, passed))):
             raise NotCompilable(f"{title} changes its input in place")
         for got, wanted in zip(traced(given), expected, strict=True):

@@ -1,49 +1,47 @@
-"""A diagram's compiled start and loop, made once for each structure."""
+"""A diagram's start and loop as pure functions, and the key under which their machine code is kept."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 
 from covey.core.component import Array
 from covey.core.errors import NotCompilable
-from covey.engine import cache
 from covey.engine.banks import banked
-from covey.engine.driver import Carry, Driver
+from covey.engine.carry import Carry
+from covey.engine.delays import with_exact_delays
+from covey.engine.driver import Driver
 from covey.engine.fingerprint import checked_fingerprint
-from covey.engine.identity import jaxprs, shapes_of, structure
-from covey.engine.kernel import HOT, ONCE, USUAL, as_one_kernel, compile_at
-from covey.engine.packing import Packed, packed, unpacked
+from covey.engine.identity import foreign_code, jaxprs, shapes_of, structure
 from covey.engine.settings import Settings
-from covey.model.model import Model
+from covey.model.model import Arrays, Model
 from covey.model.netlist import Netlist
-from covey.model.nodes import Source
+from covey.model.nodes import Node, Source
 from covey.model.timing import CLOCKS
+from covey.solvers.banded import Band
+from covey.solvers.choice import AUTO, GENTLE, STIFF, Diffrax
+from covey.solvers.layers import LayeredModel
+from covey.solvers.method import Method
+from covey.solvers.ode import Ode
+from covey.solvers.rosenbrock import Rosenbrock
+from covey.solvers.slices import suits_slices
+from covey.solvers.tsit5 import Tsit5
 
 BUFFER_VALUES = 2**18
 BUFFER_SAMPLES = 4096
-FIRST_WORK = 2e7  # a first burst's passes times the size of the model, before any has been timed
 
 
-class Machine:
-    """A program as machine code. It takes the values and the settings `packed`."""
+class Variant(NamedTuple):
+    """What a run may find that it needs, beyond its diagram's structure. Each one is compiled apart."""
 
-    def __init__(self, netlist: Netlist, start: Any, advance: Any) -> None:
-        self.start, self.advance = start, advance
-        (carry, buffers), _ = advance.out_info
-        self.shapes = [buffer.shape[1:] for buffer in buffers]
-        """Of one sample of each recorded signal."""
-        self.size = sum(leaf.size for leaf in jax.tree.leaves(carry))
-        self.budget = max(
-            1, int(FIRST_WORK / (self.size + 200 * len(netlist.nodes)) / (10 if netlist.clocks else 1))
-        )
-        """How many passes of the loop make one burst. Each run keeps this up to date."""
+    method: str
+    growth: int = 1
+    """The room in the histories of delays, as a multiple of the usual."""
+    band: Band | None = None
 
 
 class Program:
@@ -53,33 +51,67 @@ class Program:
         for node in netlist.nodes.values():
             if node.component.opaque:
                 raise NotCompilable(f"{node.title} cannot be compiled: {node.component.opaque}")
-        self.netlist, self.recorded, self.solver = netlist, tuple(recorded), solver
+        self.netlist = with_exact_delays(netlist, recorded)
+        self.recorded, self.solver = tuple(recorded), solver
         self._banked: Netlist | None = None
 
-    def model(self, values: Mapping[str, Any], *args: Any) -> Model:
-        self._banked = self._banked or banked(self.netlist, shapes_of(values), self.recorded)
-        return Model(self._banked, values, *args)
+    @property
+    def first_method(self) -> str:
+        """A loop that slides, and that keeps its learned states out of the matrix, is built to be stiff."""
+        if self.solver != AUTO:
+            return self.solver
+        has_slow = any(
+            node.component.slow and node.component.adaptive for node in self.netlist.nodes.values()
+        )
+        return STIFF if has_slow and self.netlist.layered else GENTLE
+
+    def model(self, values: Mapping[str, Any], *args: Any) -> LayeredModel:
+        netlist = self._banked = self._banked or banked(self.netlist, shapes_of(values), self.recorded)
+        model = LayeredModel(netlist, values, *args)
+        searched = {path for path, node in self.netlist.nodes.items() if self._may_slide(node)}
+        model.searched = {
+            p for p, node in netlist.nodes.items() if searched.intersection(node.stands_for or [p])
+        }
+        return model
+
+    def _may_slide(self, node: Node) -> bool:
+        """Whether it runs a user's code on a continuous loop."""
+
+        def continuous(node: Node) -> list[str]:
+            return [] if node.clock else node.upstream()
+
+        if node.clock or not foreign_code(node.component):
+            return False
+        return node.flows or node.path in self.netlist.ancestors(continuous(node), continuous)
 
     def driver(self, values: Mapping[str, Any], settings: Settings) -> Driver:
-        model = self.model(values, settings.seed)
-        return Driver(model, settings, self.recorded, self.solver)
+        return Driver(self.model(values, settings.seed), settings, self.recorded)
 
-    def start(self, values: Mapping[str, Any], settings: Settings) -> Carry:
-        return self.driver(values, settings).start()
+    def stepping(
+        self, values: Mapping[str, Any], settings: Settings, carry: Carry, variant: Variant
+    ) -> Driver:
+        """A driver that can go on from `carry`."""
+        driver = self.driver(values, settings)
+        if carry.x:
+            ode = Ode(driver.model, carry.x, variant.method == STIFF, _sliced(driver.model, carry.x))
+            driver.use(ode, _method(variant, ode, settings, carry), carry)
+        return driver
+
+    def start(self, values: Mapping[str, Any], settings: Settings, variant: Variant) -> Carry:
+        return self.driver(values, settings).start(variant.growth)
 
     def advance(
-        self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array
+        self, values: Mapping[str, Any], settings: Settings, carry: Carry, budget: Array, variant: Variant
     ) -> tuple[Carry, list[Array]]:
         """The run a while later, and a buffer per recorded signal that starts with the new samples."""
-        driver = self.driver(values, settings)
-        driver.resume(carry)
+        driver = self.stepping(values, settings, carry, variant)
         return driver.advance(carry, empty_buffers(driver, carry), budget)
 
     def key(self, values: Mapping[str, Any]) -> Hashable:
         """Equal for programs that compute the same. Users' code is traced anew, as it may have changed."""
         described, foreign = structure(self.netlist, any_period=CLOCKS in values)
         leaves, layout = jax.tree.flatten(values)
-        key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded, self.solver
+        key: Any = described, str(layout), tuple(leaf.shape for leaf in leaves), self.recorded
         key += (type(self).__name__,)
         return (key, checked_fingerprint(key, self.netlist, foreign, values)) if foreign else key
 
@@ -88,30 +120,25 @@ class Program:
         traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
 
-    def compiled(self, key: Hashable, values: Mapping[str, Any], settings: Settings) -> Machine:
-        def first(given: Packed) -> Carry:
-            return self.start(*unpacked(given, (values, settings)))
 
-        def later(given: Packed, carry: Carry, budget: Array) -> Any:
-            traced_values, traced_settings = unpacked(given, (values, settings))
-            return self.advance(traced_values, traced_settings, carry, budget)
+def _sliced(model: Model, x: Arrays) -> list[str]:
+    """A user's version of a block may let its agents share their weights, so it stays whole."""
+    large = (p for p, states in x.items() if suits_slices(model.nodes[p], sum(s.size for s in states)))
+    return [path for path in large if not foreign_code(model.nodes[path].component)]
 
-        def build() -> list[Any]:
-            start = jax.jit(first).trace(given := packed((values, settings)))
-            with ThreadPoolExecutor(1) as pool:  # one compiles while the other is traced
-                started = pool.submit(compile_at, start.lower(), ONCE)
-                arguments = given, shapes_of(start.out_info), settings.samples
-                hot = any(node.component.hot for node in self.netlist.nodes.values())
-                loop = compile_at(
-                    jax.jit(partial(as_one_kernel, later)).lower(*arguments), HOT if hot else USUAL
-                )
-                return [started.result(), loop]
 
-        return cache.remembered(key, lambda: Machine(self.netlist, *cache.stored(key, build)))
+def _method(variant: Variant, ode: Ode, settings: Settings, carry: Carry) -> Method:
+    if variant.method == STIFF:
+        return Rosenbrock(ode, variant.band, ode.model.twists(carry.memory))
+    if variant.method == GENTLE:
+        return Tsit5(ode)
+    return Diffrax(variant.method, ode, settings.rtol, settings.atol)
 
 
 def empty_buffers(driver: Driver, carry: Carry) -> list[Array]:
-    shapes = [value.shape for value in jax.eval_shape(driver.sample, carry.event, carry.y, carry.memory)]
+    shapes = [
+        value.shape for value in jax.eval_shape(driver.sample, carry.event, carry.x, driver.memory_of(carry))
+    ]
     fitting = BUFFER_VALUES / max(1, sum(map(math.prod, shapes)))
     # A large team gets a larger buffer, or a full one would end each burst early.
     length = int(min(BUFFER_SAMPLES, max(fitting, min(32, 32 * fitting), 2)))

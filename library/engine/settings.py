@@ -1,17 +1,25 @@
 """The numbers that both engines take for a run."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-RTOL, ATOL = 1e-6, 1e-9
+from covey.core.component import Array
+
+RTOL, ATOL = 1e-6, 0.0
+ROUNDING = 1e-12  # two times count as equal if they are this close, relative to their size
 
 
 class Settings(NamedTuple):
-    """The numbers of a run that are not parameters of its diagram."""
+    """The numbers of a run that are not parameters of its diagram.
 
-    seed: Any
-    dt: Any
-    samples: Any
-    end: Any
-    rtol: Any
-    atol: Any
-    max_step: Any
+    Each is a NumPy scalar, which acts as an array without axes and is traced within a compiled program.
+    """
+
+    seed: Array
+    dt: Array
+    """The time between samples."""
+    samples: Array
+    end: Array
+    """The time of the last sample."""
+    rtol: Array
+    atol: Array
+    max_step: Array

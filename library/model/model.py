@@ -36,6 +36,14 @@ class Memory(NamedTuple):
     """The width of each boundary layer, by the path of its block."""
     histories: Mapping[str, Any] = {}
     """The recent input of each delay that the engine keeps a history for, by the path of its block."""
+    until: Array | None = None
+    """A time just before the next event, during a step that may end there."""
+
+    def within(self, t: Array) -> Array:
+        """t, kept between the events, so that a switch at either end of a step acts only beyond it."""
+        if self.until is None:
+            return t
+        return t + jax.lax.stop_gradient(jnp.maximum(jnp.minimum(t, self.until), self.since) - t)
 
 
 def when(condition: Scalar, compute: Callable[[], Any], otherwise: Any) -> Any:
@@ -94,8 +102,8 @@ class Model:
             given["key"] = jax.random.fold_in(key, given["k"]) if node.held and equation != "initial" else key
         if "layer" in names:
             given["layer"] = memory.layers.get(node.path, 0.0)
-        if node.path in memory.histories:
-            given["history"] = memory.histories[node.path]
+        if "delay_history" in names:
+            given["delay_history"] = memory.histories.get(node.path)
 
         def shapes() -> str:
             seen = [

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.core.component import Clock, Component
-from covey.core.introspection import in_library
+from covey.core.component import Clock, Component, has_users_equations
 from covey.core.parameters import Expression
 from covey.model.netlist import Netlist
 
@@ -20,7 +19,7 @@ def clock_values(netlist: Netlist) -> dict[str, Any]:
     if not netlist.clocks:
         return {}
     nodes = [node for node in netlist.nodes.values() if not node.component.stock]
-    users = any(node.held and not in_library(type(node.component).__module__) for node in nodes)
+    users = any(has_users_equations(node.component) for node in nodes)
     bound = [value for scope in netlist.scopes for value in scope.settings.values()]
     bound = [value for value in bound if isinstance(value, Expression)]
     if users or any(map(_reads_period, [*bound, *(node.component for node in nodes)])):

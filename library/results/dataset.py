@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import json
+import weakref
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -49,6 +51,8 @@ def choose_signals(netlist: Netlist, record: Iterable[str], signals: Iterable[st
 
 def first_failure(recording: Recording, outcome: Outcome, dt: float) -> Outcome:
     """The outcome cut short at its first sample that is not finite, which the states may not show."""
+    if outcome.is_finite:
+        return outcome
     columns, failure = outcome.columns, outcome.failure
     for index, (source, _) in enumerate(recording.values()):
         if (
@@ -72,13 +76,13 @@ def dataset(
     """Samples as a Dataset. `leading` names the axes that come before time."""
     graph, lead = netlist.graph, len(leading) + 1
     sizes = {"agent": graph.size} if graph else {}
-    variables = {}
+    variables: dict[Any, xr.Variable] = {}
     for (name, (source, port)), column in zip(recording.items(), columns, strict=False):
         if 0 in column.shape[lead:]:
             continue
         declared = port.dims
         if declared is None and isinstance(source, tuple):
-            declared = netlist.axes(*source, column.shape[lead:])
+            declared = netlist.axes(*source[:2], column.shape[lead:])
         dims, shape = _fit(name, declared or (), column.shape[lead:], sizes, recording)
         data = column.reshape(column.shape[:lead] + shape)
         if port.dtype is not float and isinstance(data, np.ndarray):
@@ -91,14 +95,23 @@ def dataset(
         variables[name] = xr.Variable(
             (*leading, "time", *dims), data, attrs, fastpath=isinstance(data, np.ndarray)
         )
+    used = {dim for variable in variables.values() for dim in variable.dims}
+    agents = (graph.labels if graph else range(1, sizes["agent"] + 1)) if "agent" in used else ()
+    samples = columns[0].shape[lead - 1] if columns else 0
+    coords = _coordinates(samples, dt, agents, "layer" in used and sizes["layer"] == 3).copy()
+    # The public constructor copies each variable three times, which takes as long as a small team's run.
+    return xr.Dataset._construct_direct(
+        variables | dict(coords.variables), set(coords), indexes=dict(coords.xindexes)
+    )
+
+
+@functools.lru_cache(maxsize=4)
+def _coordinates(samples: int, dt: float, agents: Sequence[Any], has_layers: bool) -> xr.Coordinates:
     # Rounded, so that run.sel(time=0.3) finds 3·0.1.
-    times = np.round(np.arange(columns[0].shape[lead - 1] if columns else 0) * dt, 12 - int(np.log10(dt)))
+    times = np.round(np.arange(samples) * dt, 12 - int(np.log10(dt)))
     coords: dict[str, Any] = {"time": ("time", times, {"units": "s"})}
-    if any("agent" in variable.dims for variable in variables.values()):
-        coords["agent"] = _labels(graph.labels) if graph else np.arange(1, sizes["agent"] + 1)
-    if any("layer" in variable.dims for variable in variables.values()) and sizes["layer"] == 3:
-        coords["layer"] = ["V", "Z", "W"]
-    return xr.Dataset(variables, coords)
+    coords |= {"agent": _labels(agents)} if agents else {}
+    return xr.Coordinates(coords | ({"layer": ["V", "Z", "W"]} if has_layers else {}))
 
 
 def _unit(unit: str, netlist: Netlist) -> str:
@@ -109,7 +122,7 @@ def _unit(unit: str, netlist: Netlist) -> str:
     )
 
 
-def _labels(labels: tuple[Any, ...]) -> np.ndarray:
+def _labels(labels: Sequence[Any]) -> np.ndarray:
     plain = all(isinstance(label, int | float | np.number) for label in labels)
     return np.array(labels if plain else [str(label) for label in labels])
 
@@ -142,11 +155,28 @@ def parameters_json(netlist: Netlist, swept: Iterable[str] = ()) -> str:
     }
     kinds = {path: node.component.title for path, node in netlist.nodes.items()}
     varying = tuple(f"{path}." for path in swept)
-    noted = {
-        key: {path: value for path, value in entries.items() if not f"{path}.".startswith(varying)}
-        for key, entries in (("blocks", kinds), ("values", {**options, **netlist.values}))
-    }
-    return json.dumps(noted, default=_plain, ensure_ascii=False)
+    blocks, values = (
+        {path: value for path, value in entries.items() if not f"{path}.".startswith(varying)}
+        for entries in (kinds, {**options, **netlist.values})
+    )
+    pairs = ", ".join(f"{_dumps(path)}: {_value_json(value)}" for path, value in values.items())
+    return f'{{"blocks": {_dumps(blocks)}, "values": {{{pairs}}}}}'
+
+
+def _value_json(value: Any) -> str:
+    """The digits of a team's arrays take as long to write as a short run takes, so the last are kept."""
+    if isinstance(value, np.ndarray) and 16 < value.size <= LISTED_VALUES:
+        return _array_json(value.tobytes(), value.dtype.str, value.shape)
+    if isinstance(value, Graph):
+        if value not in _GRAPH_JSON:
+            _GRAPH_JSON[value] = _dumps(value)
+        return _GRAPH_JSON[value]
+    return _dumps(value)
+
+
+@functools.lru_cache(maxsize=16)
+def _array_json(data: bytes, dtype: str, shape: tuple[int, ...]) -> str:
+    return _dumps(np.frombuffer(data, dtype).reshape(shape))
 
 
 def _plain(value: Any) -> Any:
@@ -156,6 +186,10 @@ def _plain(value: Any) -> Any:
     if value.size > LISTED_VALUES:
         return {"shape": value.shape, "sha256": hashlib.sha256(value.tobytes()).hexdigest()}
     return value.tolist()
+
+
+_dumps = json.JSONEncoder(default=_plain, ensure_ascii=False).encode
+_GRAPH_JSON: weakref.WeakKeyDictionary[Graph, str] = weakref.WeakKeyDictionary()
 
 
 def values_json(values: Mapping[str, Any]) -> str:

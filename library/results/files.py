@@ -33,7 +33,7 @@ def suffix_of(path: PathLike, known: Collection[str]) -> str:
 
 @contextlib.contextmanager
 def writing(path: PathLike) -> Iterator[Path]:
-    """Gives a draft to write, which takes the place of `path` once it is complete."""
+    """Gives a temporary file to write, which replaces `path` once it is complete."""
     target = Path(path).expanduser().resolve()
     draft = target.with_name(f".{secrets.token_hex(8)}{target.suffix}")
     with _explained(f"cannot write {path}"):
@@ -52,7 +52,10 @@ def is_draft(path: Path) -> bool:
 
 @contextlib.contextmanager
 def results_folder(given: PathLike | None, stem: PathLike, overwrite: bool = False) -> Iterator[Path]:
-    """A writable folder: the given one or else the next of stem-1, stem-2, ... One left empty is removed."""
+    """Gives a writable folder: the given one, or else the next free one of stem-1, stem-2, ...
+
+    A new folder that is left empty is removed.
+    """
     with _explained(f"cannot write to the folder {given or Path(stem).parent}"):
         folder = _next_folder(Path(stem)) if given is None else Path(given).expanduser()
         is_new = given is None or not folder.exists()

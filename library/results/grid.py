@@ -1,4 +1,4 @@
-"""The dimensions of a sweep, which take the place of its runs' numbers."""
+"""Arranges a sweep's numbered runs along the dimensions that were swept."""
 
 import math
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import xarray as xr
 
 
 class Grid(NamedTuple):
-    """What a sweep's result holds besides its runs. Those are numbered in C order."""
+    """What a sweep's result holds besides its runs, which are numbered in C order."""
 
     frame: xr.Dataset
     """The coordinates and the attributes."""
@@ -17,10 +17,12 @@ class Grid(NamedTuple):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The length of each swept dimension."""
         return tuple(self.frame.sizes[dim] for dim in self.dims)
 
     @property
     def size(self) -> int:
+        """The number of runs."""
         return math.prod(self.shape)
 
     def arranged(self, runs: xr.Dataset) -> xr.Dataset:

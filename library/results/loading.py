@@ -29,11 +29,12 @@ def load(path: PathLike) -> xr.Dataset:
 
 
 def chunk_name(runs: range) -> str:
+    """The name of the file that holds these runs in a store."""
     return f"runs-{runs.start}-{runs.stop}.nc"
 
 
 def manifest_of(folder: Path) -> dict[str, Any] | None:
-    """What a store says of itself. None if the folder is no store."""
+    """The contents of a store's manifest, or None if the folder is not a store."""
     try:
         found = json.loads((folder / MANIFEST).read_text("utf-8"))
     except (OSError, ValueError):

@@ -28,7 +28,7 @@ class Stack:
         self.coords: dict[Hashable, xr.Variable] = {}
         self.dims: dict[Hashable, tuple[Hashable, ...]] = {}
         self.attrs: dict[Hashable, dict[Any, Any]] = {}
-        """Those that all runs agree on: a sweep over plants may mix metres and radians."""
+        """The attributes that all runs agree on: a sweep over plants may mix metres and radians."""
         self.layout: dict[Hashable, Any] = {}
         self.misfits: list[tuple[range, xr.Dataset]] = []
 
@@ -39,10 +39,11 @@ class Stack:
         return self.arrays[key].reshape(size)
 
     def room(self, name: str, runs: list[int], shape: tuple[int, ...]) -> np.ndarray:
-        """Where these runs of a signal belong. Written there, they need no copy."""
+        """The part of a signal's array that belongs to these runs. Writing into it saves a copy."""
         return self._array(name, shape)[runs[0] : runs[-1] + 1]
 
     def insert(self, runs: range, part: xr.Dataset) -> None:
+        """Add the results of these runs."""
         variables = part.data_vars.variables
         for name, variable in variables.items():
             if (dims := self.dims.setdefault(name, variable.dims)) != variable.dims:
@@ -65,6 +66,7 @@ class Stack:
             self.filled[name][runs.start : runs.stop] = True
 
     def dataset(self) -> xr.Dataset:
+        """All runs as one Dataset. A value that a run lacks is NaN, or −1 if it is an integer."""
         for name, variable in self.variables.items():
             variable.values[~self.filled[name]] = _missing(variable.dtype)
         whole = xr.Dataset(self.variables, self.coords)
@@ -83,7 +85,7 @@ def _layout(part: xr.Dataset) -> dict[Hashable, Any]:
 
 
 def _joined(pieces: Sequence[tuple[range, xr.Dataset]], size: int) -> xr.Dataset:
-    """Matched by label along a dimension that has labels in all pieces, and else by position."""
+    """Join pieces of unlike shape: by label where all have labels, and otherwise by position."""
     unlabelled = {
         dim for _, part in pieces for dim in part.dims if dim not in part.coords or _has_twins(part, dim)
     }
@@ -115,7 +117,7 @@ def _empty(name: Hashable, shape: tuple[int, ...], dtype: Any) -> np.ndarray:
 
 
 def _dtype(values: xr.Variable | xr.DataArray) -> np.dtype:
-    """Text has no fixed length."""
+    """The type in which to gather these values. Text becomes objects, as its length varies."""
     return np.dtype(object) if values.dtype.kind in "OUT" else values.dtype
 
 

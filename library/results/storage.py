@@ -27,13 +27,14 @@ MATLAB_KEYWORD = re.compile(
 
 
 def as_run(run: Any) -> xr.Dataset:
+    """The argument, which must be a Dataset."""
     if not isinstance(run, xr.Dataset):
         raise ModelError(f"expected a run or a sweep, an xarray.Dataset, got {type(run).__name__}")
     return run
 
 
 def _versions(run: xr.Dataset) -> dict[str, str]:
-    """Of Python and the packages that decide a run's numbers. A loaded run keeps its own."""
+    """The versions of Python and the packages that decide a run's numbers. A loaded run keeps its own."""
     return run.encoding.get("versions") or {"python": platform.python_version(), **installed()}
 
 
@@ -136,7 +137,7 @@ def _identifier(name: str, taken: Iterable[str]) -> str:
 
 
 def _write_csv(run: xr.Dataset, path: Path) -> None:
-    """A row for each run and time, and a column for each entry of each signal."""
+    """Write a row for each run and time, and a column for each entry of each signal."""
     timed = [data.dims[: data.dims.index("time") + 1] for data in run.values() if "time" in data.dims]
     rows = max(timed, key=len, default=None) or run.get("status", next(iter(run.values()))).dims
     sizes = {dim: run.sizes[dim] for dim in rows}

@@ -34,12 +34,12 @@ _LATEX = str.maketrans(
 
 
 def spreadsheet_text(text: str) -> str:
-    """`text` such that a spreadsheet does not take it for a formula."""
+    """`text`, escaped so that a spreadsheet does not take it for a formula."""
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
 def markdown_text(text: str) -> str:
-    """`text` such that Markdown shows it as it is."""
+    """`text`, escaped so that Markdown shows it as it is."""
     return re.sub(r"([\\`*_\[\]<>|$&~])", r"\\\1", text)
 
 
@@ -107,7 +107,7 @@ class Table:
         return "\n".join([begin, r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"])
 
     def csv(self) -> str:
-        """Single numbers keep all their digits."""
+        """Comma-separated values, in which single numbers keep all their digits."""
 
         def field(value: Any) -> Any:
             values = np.asarray(value)

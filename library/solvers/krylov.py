@@ -14,8 +14,9 @@ import jax.numpy as jnp
 
 from covey.core.component import Array, row_sums
 from covey.graph.links import Links
-from covey.solvers.linear import LastStep, Rates, Solve, finite, invert, linearized, renewed
-from covey.solvers.ode import Derived, Ode
+from covey.solvers.linear import LastStep, Prepared, Rates, finite, invert, linearized, renewed
+from covey.solvers.method import Cached, Task
+from covey.solvers.ode import Ode
 
 AGENT_STATES = 48  # beyond this the preconditioner would cost more than the solve
 COLOURS = 8
@@ -49,7 +50,7 @@ class Parts(NamedTuple):
 
 
 class Blocks(NamedTuple):
-    inverses: Derived
+    inverses: Cached
     """Of each agent's block, with the agents along the last axis."""
     colours: Array
     step: Array
@@ -99,6 +100,8 @@ def _adjoint(product: Callable[[Parts], Parts], rhs: Parts) -> tuple[Parts, Arra
 
 
 class Krylov:
+    """Iterates, with the inverse of each agent's own block as the preconditioner."""
+
     def __init__(self, ode: Ode) -> None:
         assert ode.agents
         self.ode, self.shape = ode, (ode.team_size // ode.agents, ode.agents)
@@ -108,10 +111,8 @@ class Krylov:
         return bool(ode.agents and 0 < ode.team_size <= AGENT_STATES * ode.agents)
 
     def workspace(self) -> Blocks:
-        inverses = Derived(jnp.zeros((self.shape[0], *self.shape)))
-        return Blocks(
-            inverses, colour(self.ode.model.values["graph"]), jnp.zeros(()), jnp.asarray(MAX_AGE, int)
-        )
+        inverses = Cached(jnp.zeros((self.shape[0], *self.shape)))
+        return Blocks(inverses, jnp.zeros(self.shape[1], int), jnp.zeros(()), jnp.zeros((), int))
 
     def _parts(self, vector: Array) -> Parts:
         return Parts(vector[: self.ode.team_size].reshape(self.shape), vector[self.ode.team_size :])
@@ -129,18 +130,16 @@ class Krylov:
 
         return jax.lax.map(columns, slots)
 
-    def _is_stale(self, old: Blocks, step: Array, last: LastStep) -> Array:
+    def _is_stale(self, old: Blocks, task: Task, step: Array, last: LastStep) -> Array:
         """A preconditioner is also renewed when the last step's iterations cost more than that does.
 
         Each agent that enters or leaves a boundary layer spoils its block, so large teams wear it fastest.
         """
         worn = last.iterations > self.shape[0] * (old.colours.max() + 1) / 2 + INVERSION
-        return last.rejected | worn | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
+        return task.rejected | worn | (old.age >= MAX_AGE) | (jnp.abs(step - old.step) > DRIFT * step)
 
-    def prepare(
-        self, old: Blocks, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, last: LastStep
-    ) -> tuple[Blocks, Solve, Array]:
-        """The workspace for the next step, the solver for this one, and ∂f/∂t."""
+    def prepare(self, old: Blocks, rates: Rates, task: Task, step: Array, last: LastStep) -> Prepared:
+        t, z = task.t, task.y[0]
         # The factors are made finite and not the products, which must stay linear.
         jacobian = jax.tree.map(lambda a: finite(a) if a.dtype == float else a, linearized(rates, t, z))
 
@@ -149,24 +148,35 @@ class Krylov:
             return x.plus(-step, self._parts(jacobian(jnp.zeros(()), x.vector())))
 
         def renew() -> Blocks:
+            links = self.ode.model.values["graph"]
+            colours = renewed(old.age == 0, lambda: colour(links), old.colours)
             return Blocks(
-                Derived(invert(self._own_blocks(matrix, old.colours))), old.colours, step, jnp.zeros((), int)
+                Cached(invert(self._own_blocks(matrix, colours))), colours, step, jnp.zeros((), int)
             )
 
-        new = renewed(self._is_stale(old, step, last), renew, old)
-        # The iteration counts in the error that each entry may have.
-        unit = self._parts(ACCURACY * tolerance / jnp.maximum(step, 1e-30))
-        scaled = new.inverses.value / unit.team
+        new = renewed(self._is_stale(old, task, step, last), renew, old)
 
         def precondition(x: Parts) -> Parts:
-            terms = [scaled[slot] * x.team[slot] for slot in range(len(scaled))]
-            return Parts(sum(terms[1:], terms[0]), x.rest / unit.rest)
+            terms = [inverse * x.team[slot] for slot, inverse in enumerate(new.inverses.value)]
+            return Parts(sum(terms[1:], terms[0]), x.rest)
 
         def solve(rhs: Array) -> tuple[Array, Array]:
-            start = precondition(self._parts(rhs))
+            # The iteration counts in the error that each entry may have, and asks for twelve digits at most.
+            least = 1e-12 * jnp.abs(jax.lax.stop_gradient(rhs)).max() + 1e-290
+            unit = self._parts(jnp.maximum(ACCURACY * task.tolerance / jnp.maximum(step, 1e-30), least))
+            per_unit = Parts(1 / unit.team, 1 / unit.rest)
             solution, count = jax.lax.custom_linear_solve(
-                lambda x: precondition(matrix(x.times(unit))), start, bicgstab, _adjoint, has_aux=True
+                lambda x: precondition(matrix(x.times(unit))).times(per_unit),
+                precondition(self._parts(rhs)).times(per_unit),
+                bicgstab,
+                _adjoint,
+                has_aux=True,
             )
             return solution.times(unit).vector(), count
 
-        return new._replace(age=new.age + 1), solve, finite(jacobian(jnp.ones(()), jnp.zeros_like(z)))
+        return Prepared(
+            new._replace(age=new.age + 1),
+            solve,
+            lambda rhs: precondition(self._parts(rhs)).vector(),
+            finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
+        )

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from covey.core.component import Array
-from covey.model.model import when
-from covey.solvers.ode import SMALL, Derived
+from covey.solvers.method import Cached, Task
 
 Rates = Callable[[Array, Array], Array]
 Solve = Callable[[Array], tuple[Array, Array]]
@@ -21,8 +21,8 @@ MAX_AGE = 8  # steps for which one matrix may serve
 DRIFT = 0.02  # how far the step may move from the one that the matrix was made for
 SLACK = 0.1  # an error of the stiff states, in tolerances, at which a worse matrix will do
 SLACK_DRIFT = 0.3
+SQUARINGS = 24
 IN_KERNEL = 200  # states for which an inverse within the loop's one kernel beats calling LAPACK
-MILD = 0.3  # a norm of hγJ below which a large matrix is taken for I, and the step is explicit
 
 
 def invert(matrix: Array) -> Array:
@@ -34,7 +34,7 @@ def invert(matrix: Array) -> Array:
     size = len(matrix)
     index = jnp.arange(size).reshape(-1, *[1] * (matrix.ndim - 2))
 
-    def pivot(k: Array, matrix: Array) -> tuple[Array, Array, Array]:
+    def pivot(k: Any, matrix: Array) -> tuple[Array, Array, Array]:
         """The matrix, and the column and row whose product eliminates unknown k and stores its inverse."""
         return matrix, matrix[:, k] - (index == k), (matrix[k] + (index == k)) / matrix[k, k]
 
@@ -49,9 +49,9 @@ def invert(matrix: Array) -> Array:
     return jax.lax.fori_loop(0, size, eliminate, pivot(0, matrix / diagonal))[0] / diagonal[:, None]
 
 
-def finite(slopes: Array) -> Array:
-    """Any matrix will do, so an infinite slope, such as that of √x at 0, counts as none."""
-    return jnp.where(jnp.isfinite(slopes), slopes, 0.0)
+def finite(values: Array) -> Array:
+    """Zero for what is not finite. Any matrix will do, so the slope of √x at 0 may count as none."""
+    return jnp.where(jnp.isfinite(values), values, 0.0)
 
 
 def linearized(rates: Rates, t: Array, z: Array) -> Rates:
@@ -61,25 +61,52 @@ def linearized(rates: Rates, t: Array, z: Array) -> Rates:
 
 def renewed(needed: Array, renew: Callable[[], Any], old: Any) -> Any:
     """`renew()` if it is needed. As a loop of at most one turn, since a branch would copy `old`."""
-    return jax.lax.while_loop(lambda state: state[0], lambda _: (False, renew()), (needed, old))[1]
+    start: Any = needed, old
+    return jax.lax.while_loop(lambda state: state[0], lambda _: (False, renew()), start)[1]
 
 
 class LastStep(NamedTuple):
-    """What the last step tells about the matrix that it used."""
+    """What the previous step tells about the matrix that it used."""
 
-    rejected: Array
     iterations: Array
-    """Of its solves."""
-    strain: Array
+    """How many its solves took."""
+    error: Array
     """The largest error of a stiff state, in tolerances."""
 
 
-class Factored(NamedTuple):
-    factors: Derived
+class Prepared(NamedTuple):
+    """The linear algebra of one step."""
+
+    workspace: Any
+    solve: Solve
+    damp: Callable[[Array], Array]
+    """A cheap and rough `solve`."""
+    drift: Array
+    """∂f/∂t."""
+    damps_growth: Callable[[], Array] | None = None
+    """Whether J has a mode that grows so fast that this step would damp it."""
+
+
+class LinearSolver(Protocol):
+    """A way to solve with I − step·J."""
+
+    def workspace(self) -> Any:
+        """Arrays in the shapes of what it keeps between steps."""
+
+    def prepare(self, old: Any, rates: Rates, task: Task, step: Array, last: LastStep) -> Prepared:
+        """Renew the `old` workspace if it no longer serves."""
+
+
+def _damps_growth(inverse: Array) -> Array:
+    """I − (I − sJ)⁻¹ has an eigenvalue beyond the unit circle just where s·Re λ > ½. Powers show it."""
+    power = jax.lax.fori_loop(0, SQUARINGS, lambda _, m: m @ m, jnp.eye(len(inverse)) - finite(inverse))
+    return ~(jnp.abs((power * np.eye(len(inverse))).sum()) <= 2 * len(inverse))
+
+
+class Factorisation(NamedTuple):
+    factors: Cached
     step: Array
     age: Array
-    norm: Array
-    """Of J."""
 
 
 class Dense:
@@ -88,51 +115,36 @@ class Dense:
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def workspace(self) -> Factored:
-        factors = jax.eval_shape(self._factorise, jnp.zeros((self.size, self.size)))
-        zero, never = jnp.zeros(()), jnp.asarray(jnp.inf, float)
-        return Factored(
-            Derived(jax.tree.map(jnp.zeros_like, factors)), zero, jnp.asarray(MAX_AGE, int), never
-        )
+    def workspace(self) -> Factorisation:
+        factors = jax.eval_shape(lambda: self._factorise(lambda seed: seed))
+        return Factorisation(Cached(jax.tree.map(jnp.zeros_like, factors)), jnp.zeros(()), jnp.zeros((), int))
 
-    def _factorise(self, transposed: Array) -> Any:
+    def _factorise(self, product: Callable[[Array], Array]) -> Any:
+        transposed = jax.vmap(product)(jnp.eye(self.size))
         return invert(transposed) if self.size <= IN_KERNEL else jax.scipy.linalg.lu_factor(transposed)
 
     def _solve(self, factors: Any, rhs: Array) -> Array:
         return rhs @ factors if self.size <= IN_KERNEL else jax.scipy.linalg.lu_solve(factors, rhs, trans=1)
 
-    def _is_mild(self, step: Array, norm: Array) -> Array:
-        return self.size > SMALL and step * norm < MILD
-
-    def _is_stale(self, old: Factored, step: Array, last: LastStep) -> Array:
+    def _is_stale(self, old: Factorisation, task: Task, step: Array, last: LastStep) -> Array:
         moved = jnp.abs(step - old.step)
-        worn = last.rejected | (old.age >= MAX_AGE) | (moved > DRIFT * step)
+        worn = task.rejected | (old.age >= MAX_AGE) | (moved > DRIFT * step)
         # Where slow states set the step, it changes often, and a new matrix would gain nothing.
-        worn = jnp.where(last.strain < SLACK, (old.age >= 8 * MAX_AGE) | (moved > SLACK_DRIFT * step), worn)
-        outgrown = last.rejected | (old.age >= 8 * MAX_AGE) | (step * old.norm >= MILD)
-        return jnp.where(self._is_mild(old.step, old.norm), outgrown, worn)
+        return task.reviewed | jnp.where(last.error < SLACK, moved > SLACK_DRIFT * step, worn)
 
-    def prepare(
-        self, old: Factored, rates: Rates, t: Array, z: Array, step: Array, tolerance: Array, last: LastStep
-    ) -> tuple[Factored, Solve, Array]:
-        """The workspace for the next step, the solver for this one, and ∂f/∂t."""
-
+    def prepare(self, old: Factorisation, rates: Rates, task: Task, step: Array, last: LastStep) -> Prepared:
         # Outside the branch, or XLA would evaluate each sine again for every column.
-        jacobian = linearized(rates, t, z)
+        jacobian = linearized(rates, task.t, task.y[0])
 
-        def renew() -> Factored:
-            identity = jnp.eye(self.size)
-            columns = finite(jax.vmap(lambda seed: jacobian(jnp.zeros(()), seed))(identity))
-            norm = jnp.abs(columns).sum(axis=0).max(initial=0.0)
-            factorise = partial(self._factorise, identity - step * columns)
-            unused = jax.tree.map(jnp.zeros_like, old.factors.value)
-            factors = when(self._is_mild(step, norm) ^ True, factorise, unused)
-            return Factored(Derived(factors), step, jnp.zeros((), int), norm)
+        def renew() -> Factorisation:
+            factors = self._factorise(lambda seed: seed - step * finite(jacobian(jnp.zeros(()), seed)))
+            return Factorisation(Cached(factors), step, jnp.zeros((), int))
 
-        new = renewed(self._is_stale(old, step, last), renew, old)
-        implicit = self._is_mild(new.step, new.norm) ^ True
-        return (
+        new = renewed(self._is_stale(old, task, step, last), renew, old)
+        return Prepared(
             new._replace(age=new.age + 1),
-            lambda rhs: (when(implicit, partial(self._solve, new.factors.value, rhs), rhs), 0),
-            finite(jacobian(jnp.ones(()), jnp.zeros_like(z))),
+            lambda rhs: (self._solve(new.factors.value, rhs), jnp.zeros((), int)),
+            lambda rhs: self._solve(new.factors.value, rhs),
+            finite(jacobian(jnp.ones(()), jnp.zeros(self.size))),
+            partial(_damps_growth, new.factors.value) if isinstance(new.factors.value, jax.Array) else None,
         )

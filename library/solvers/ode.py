@@ -1,177 +1,189 @@
-"""The continuous part of a model, in the form that solvers take."""
+"""The continuous part of a model, in the form that integration methods take."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from covey.core.component import Array, row_sums
-from covey.engine.slices import Pending, in_slices, suits_slices
-from covey.model.model import Arrays, Memory, Model
+from covey.model.model import Arrays, Memory
+from covey.model.netlist import AGENT, EDGE
+from covey.solvers.layers import LayeredModel
+from covey.solvers.method import State
+from covey.solvers.slices import Pending, in_slices
 
-SMALL = 64  # stiff states for which an explicit inverse is the fastest solve
+SMALL = 64  # states up to which each entry has a tolerance of its own, also in a team
+OUTLIER = 30.0  # how far one agent's error may exceed the tolerance of a large team
 
-State = list[Array]
-"""All stiff states as one vector, then each slow state as it is."""
+T = TypeVar("T")
+Shape = tuple[int, ...]
 
 
-@jax.tree_util.register_static
-@dataclass(frozen=True)
-class Layout:
-    """The shapes of each block's continuous states."""
+class Rates(NamedTuple):
+    """One evaluation of the model."""
 
-    shapes: tuple[tuple[str, tuple[tuple[int, ...], ...]], ...]
+    dy: State
+    slow_outputs: Arrays
+    switching: dict[str, Array]
+    """The input of each sign that has a boundary layer."""
+    watched: list[Array]
+    """The signals that the model wants from each stage."""
+
+
+def _between_events(function: Callable[..., T]) -> Callable[..., T]:
+    """The function of (t, ..., memory), with t kept between the events of that memory."""
+    return lambda t, *rest: function(rest[-1].within(t), *rest[:-1], rest[-1]._replace(until=None))
+
+
+class Slot(NamedTuple):
+    """One state of one block."""
+
+    path: str
+    number: int
+    shape: Shape
+    quantities: int
+    """How many tolerances it has. Its rows share them if there are fewer than entries."""
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Ode:
-    """Splits the states into stiff and slow ones, and gives their rates."""
+    """Lays the states out for a method, and gives their rates.
 
-    def __init__(self, model: Model, layout: Layout) -> None:
-        self.model = model
-        self.shapes = dict(layout.shapes)
-        self.slow = [path for path in self.shapes if model.blocks[path].slow]
-        self.slow_owners = [path for path in self.slow for _ in self.shapes[path]]
-        self.stiff = [path for path in self.shapes if path not in self.slow]
-        self.sliced = [
-            node.path
-            for node in model.netlist.order
-            if node.path in self.slow and suits_slices(node, sum(map(math.prod, self.shapes[node.path])))
-        ]
+    The states of `slow` blocks stay out of the vector, and so out of an implicit method's matrix. So do
+    those of a large team if the method has no matrix, which spares it their copying.
+    """
+
+    def __init__(self, model: LayeredModel, x: Arrays, implicit: bool, sliced: Collection[str] = ()) -> None:
+        self.model, self.paths = model, [path for path in model.nodes if path in x]
+        self.slow = [path for path in self.paths if model.blocks[path].slow]
+        self.stiff = [path for path in self.paths if path not in self.slow]
+        self.sliced = [node.path for node in model.netlist.order if node.path in sliced]
         """Blocks whose states `rates` also takes as `Pending`."""
-        self.size = sum(math.prod(shape) for path in self.stiff for shape in self.shapes[path])
-        graph = model.netlist.graph
-        self.agents = graph.size if graph and self.size > SMALL else None
-        # A large team's states lead the vector, as one matrix with a column for each agent.
-        states = [
-            (path, index, shape) for path in self.stiff for index, shape in enumerate(self.shapes[path])
-        ]
-        self.order = sorted(states, key=lambda state: not self._per_agent(state[2]))
-        self.team_size = sum(math.prod(shape) for _, _, shape in states if self._per_agent(shape))
-        # Jitted, so that the stages of a step share one trace.
-        self.rates = jax.jit(self._rates)
-        self.stiff_rates = jax.jit(self._stiff_rates)
+        graph, size = model.netlist.graph, sum(state.size for path in self.stiff for state in x[path])
+        self.agents = graph.size if graph and size > SMALL else None
+        slots = [self._slot(path, i, state.shape) for path in self.paths for i, state in enumerate(x[path])]
+        team = [s for s in slots if s.path in self.stiff and s.quantities < s.size]
+        self.rest = [s for s in slots if s.path in self.stiff and s not in team]
+        slow = [s for s in slots if s.path in self.slow]
+        self.slots = team + self.rest + slow
+        """In the order of their tolerances, which is the same for every method."""
+        self.team, self.apart = (team, slow) if implicit else ([], team + slow)
+        """The team's states lead the vector, as one matrix with a column for each agent."""
+        self.team_size = sum(slot.size for slot in self.team)
+        self.size = self.team_size + sum(slot.size for slot in self.rest)
+        # Jitted, so that all their uses share one trace.
+        self.rates = _between_events(jax.jit(self._rates))
+        self.stiff_rates = _between_events(jax.jit(self._stiff_rates))
+
+    def _slot(self, path: str, number: int, shape: Shape) -> Slot:
+        if path in self.slow and len(shape) > 2:  # a learned matrix for each agent
+            return Slot(path, number, shape, 1)
+        name = list(self.model.blocks[path].states)[number]
+        rows = self.model.netlist.axes(path, name, shape)[:1]
+        is_shared = (
+            rows in ((AGENT,), (EDGE,)) and shape[0] > SMALL
+            if path in self.slow
+            else rows == (AGENT,) and bool(self.agents)
+        )
+        return Slot(path, number, shape, math.prod(shape[is_shared:]))
 
     def pack(self, x: Arrays) -> State:
-        return [self._vector(x), *(state for path in self.slow for state in x[path])]
-
-    def _per_agent(self, shape: tuple[int, ...]) -> bool:
-        return shape[:1] == (self.agents,)
+        return [self._vector(x), *(x[slot.path][slot.number] for slot in self.apart)]
 
     def _vector(self, x: Arrays) -> Array:
-        states = [
-            x[path][index].T if self._per_agent(shape) else x[path][index]
-            for path, index, shape in self.order
-        ]
-        return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, states)])
+        team = [jnp.reshape(x[s.path][s.number], (-1, s.quantities)).T for s in self.team]
+        rest = [x[slot.path][slot.number] for slot in self.rest]
+        return jnp.concatenate([jnp.zeros(0), *map(jnp.ravel, team + rest)])
 
     def unpack(self, y: State) -> Arrays:
-        slow = iter(y[1:])
-        return self.split(y[0]) | {path: tuple(next(slow) for _ in self.shapes[path]) for path in self.slow}
-
-    def split(self, vector: Array) -> Arrays:
-        """The stiff states in their own shapes."""
-        states, start = {}, 0
-        for path, index, shape in self.order:
-            piece = vector[start : (start := start + math.prod(shape))]
-            states[path, index] = (
-                piece.reshape(shape[::-1]).T if self._per_agent(shape) else piece.reshape(shape)
+        """The states by block. Given only the vector, those that it holds."""
+        states, start = dict(zip(self.apart, y[1:], strict=False)), 0
+        for slot in self.team + self.rest:
+            piece = y[0][start : (start := start + slot.size)]
+            states[slot] = (piece.reshape(slot.quantities, -1).T if slot in self.team else piece).reshape(
+                slot.shape
             )
-        return {path: tuple(states[path, i] for i in range(len(self.shapes[path]))) for path in self.stiff}
+        x: Arrays = {}
+        for slot in sorted(states):
+            x[slot.path] = (*x.get(slot.path, ()), states[slot])
+        return x
 
-    def sizes(self, y: State) -> State:
-        """The size of each stiff entry, and the RMS of each agent's part of each slow state."""
-        slow = [
-            jnp.sqrt(row_sums(part**2) * len(part) / part.size) if part.ndim > 1 else jnp.abs(part)
-            for part in y[1:]
-        ]
-        return jax.lax.stop_gradient([jnp.abs(y[0]), *slow])
+    def measure(self, y: State, outliers: bool = False) -> Array:
+        """The size of each quantity that has a tolerance: an entry, or the RMS of one across a large team.
 
-    def worst(self, ratios: State, credit: Array) -> Array:
-        """Errors, given as `sizes` in tolerances, as one figure for each stiff entry and each slow state.
-
-        One RMS over everything would let thousands of quiet weights hide the error of the rest. Only
-        across a large team is an RMS taken, or each agent's every switch would shorten the step of all.
-        There each entry must also stay within its `credit`.
+        With a tolerance for each agent, every switch of any of them would shorten the step of all. An
+        error is measured with `outliers`, so that no single agent is lost in the RMS.
         """
-        stiff, team = ratios[0], []
-        if self.agents:
-            rows, stiff = stiff[: self.team_size].reshape(-1, self.agents), stiff[self.team_size :]
-            own = (rows / credit.reshape(rows.shape)).max(axis=1)
-            team = [jnp.maximum(jnp.sqrt(row_sums(rows**2) / self.agents), own)]
-        return jnp.concatenate([*team, stiff, *(ratio.max(initial=0.0)[None] for ratio in ratios[1:])])
 
-    def owner(self, entry: Array) -> Array:
-        """The number of the block behind one of the `worst` errors."""
+        def across(rows: Array) -> Array:
+            if rows.shape[1] == 1 or not rows.size:
+                return jnp.abs(rows).sum(axis=1)
+            rms = jnp.sqrt(row_sums(rows**2) / rows.shape[1])
+            is_many = outliers and rows.shape[1] > OUTLIER**2
+            return jnp.maximum(rms, jnp.abs(rows).max(axis=1) / OUTLIER) if is_many else rms
+
+        vector, *parts = jax.lax.stop_gradient(y)
+        team, slow = [across(vector[: self.team_size].reshape(-1, self.agents or 1))], list[Array]()
+        for slot, part in zip(self.apart, parts, strict=True):
+            if slot.path in self.slow and part.ndim > 2:
+                part = jnp.sqrt(row_sums(part**2) * len(part) / part.size)
+            rows = part.reshape(part.size // max(1, slot.quantities), slot.quantities).T
+            (slow if slot.path in self.slow else team).append(across(rows))
+        return jnp.concatenate([*team, jnp.abs(vector[self.team_size :]), *slow])
+
+    def spread(self, sizes: Array) -> State:
+        """For each entry of the states, the one of the `measure`d sizes that covers it."""
+        x, start = {path: dict[int, Array]() for path in self.paths}, 0
+        for slot in self.slots:
+            own = sizes[start : (start := start + slot.quantities)]
+            rows = slot.size // max(1, slot.quantities)
+            x[slot.path][slot.number] = jnp.broadcast_to(own, (rows, len(own))).reshape(slot.shape)
+        return self.pack({path: tuple(own[i] for i in sorted(own)) for path, own in x.items()})
+
+    def largest_alike(self, sizes: Array) -> Array:
+        """For each of the `measure`d sizes of a state with many, such as a field, their largest, or zero."""
+        if all(slot.quantities <= SMALL for slot in self.slots):
+            return jnp.zeros(())
+        parts = jnp.split(sizes, np.cumsum([slot.quantities for slot in self.slots])[:-1])
+        return jnp.concatenate(
+            [jnp.full(len(part), part.max() if len(part) > SMALL else 0.0) for part in parts]
+        )
+
+    def owner(self, quantity: Array) -> Array:
+        """The number of the block behind one of the `measure`d sizes."""
         number = {path: index for index, path in enumerate(self.model.nodes)}
         spans = [
-            (member, math.prod(shape[self._per_agent(shape) :]) // len(members))
-            for path, _, shape in self.order
-            for members in [self.model.nodes[path].stands_for or [path]]
+            (number[member], slot.quantities // len(members))
+            for slot in self.slots
+            for members in [self.model.nodes[slot.path].stands_for or [slot.path]]
             for member in members
         ]
-        spans += [(path, 1) for path in self.slow_owners]
-        ends = np.cumsum([size for _, size in spans])
-        return jnp.array([number[path] for path, _ in spans])[(entry >= ends[:-1]).sum()]
+        owners, sizes = zip(*spans, strict=True)
+        return jnp.array(owners)[(quantity >= np.cumsum(sizes)[:-1]).sum()]
 
-    def _rates(self, t: Array, y: State, memory: Memory) -> tuple[State, Arrays]:
-        """dy/dt, and the outputs of the slow blocks."""
-        x, rates, known = self.unpack(y), dict[str, Any](), dict[str, Any]()
+    def _rates(self, t: Array, y: State, memory: Memory) -> Rates:
+        x, rates, known = dict[str, Any](self.unpack(y)), dict[str, Any](), dict[str, Any]()
+        self.model.switching = {}
         for path in self.sliced:
             if isinstance(x[path][0], Pending):
                 node = self.model.nodes[path]
                 known = self.model.signals(t, x, memory, node.upstream(), known)
                 known[path], rates[path] = in_slices(self.model, node, t, x[path], known, memory)
         others, outputs = self.model.flow(t, x, memory, [path for path in x if path not in rates], known)
-        return self.pack(rates | others), {path: outputs[path] for path in self.slow if path in outputs}
+        slow_outputs = {path: outputs[path] for path in self.slow if path in outputs}
+        switching, sources = dict(self.model.switching), self.model.watched
+        outputs = self.model.signals(t, x, memory, [path for path, _ in sources], outputs)
+        watched: list[Array] = [jnp.asarray(self.model.read(source, outputs), float) for source in sources]
+        return Rates(self.pack(rates | others), slow_outputs, switching, watched)
 
-    def _stiff_rates(self, t: Array, stiff: Array, slow_outputs: Arrays, memory: Memory) -> Array:
-        """The rate of the stiff vector alone, with the outputs of the slow blocks held."""
-        return self._vector(self.model.flow(t, self.split(stiff), memory, self.stiff, slow_outputs)[0])
-
-
-class Derived(NamedTuple):
-    """A large part of a workspace, which a step keeps or makes anew. One taken again does the same."""
-
-    value: Any
-
-
-class Task(NamedTuple):
-    """A step from y at t to t1."""
-
-    t: Array
-    t1: Array
-    y: State
-    memory: Memory
-    workspace: Any
-    tolerance: Array
-    """Of each stiff entry."""
-    rejected: Array
-    """The last step was."""
-    jumped: Array
-    """An event has come since the last step."""
-
-
-class Attempt(NamedTuple):
-    """One step, before it is accepted or rejected."""
-
-    y: State
-    error: State
-    at: Callable[[Array], State]
-    """The state at a time within the step."""
-    workspace: Any
-    """What the solver keeps for its next step."""
-
-
-class Solver(Protocol):
-    order: float
-    """The error estimate goes as the step to this power."""
-
-    def workspace(self, y: State, memory: Memory) -> Any: ...
-
-    def attempt(self, task: Task) -> Attempt: ...
+    def _stiff_rates(self, t: Array, vector: Array, slow_outputs: Arrays, memory: Memory) -> Array:
+        """The rate of the vector alone, with the outputs of the slow blocks held."""
+        return self._vector(self.model.flow(t, self.unpack([vector]), memory, self.stiff, slow_outputs)[0])

@@ -2,19 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from covey.core.component import Array
+from covey.core.component import Array, Scalar, row_sums
 from covey.core.rank_one import RankOne
 
 
-def combine(weights: Array, stages: Array) -> Array:
+def combine(weights: Array, stages: Array | Sequence[Array]) -> Array:
     """The weighted sum of the first few stages."""
     terms = [weights[i] * stages[i] for i in range(len(weights))]
     return sum(terms[1:], terms[0])
+
+
+def share_of_step(time: Array, t: Array, h: Array) -> Array:
+    """How far `time` lies within the step of length h from t, which may have no length."""
+    return jnp.where(h > 0, (time - t) / jnp.where(h > 0, h, 1.0), 0.0)
+
+
+def rank_one_size(column: Array, row: Array) -> Array:
+    """The RMS of each agent's outer product."""
+    return jnp.sqrt((column**2).mean(axis=1) * (row**2).mean(axis=1))
 
 
 def _written(stages: Array, i: Array, value: Array) -> Array:
@@ -30,6 +41,10 @@ class Whole(NamedTuple):
         """The weighted sum of the rates, added to the state y at the `start` of the step or not."""
         change = combine(weights, self.rates)
         return y + change if start else change
+
+    def motion(self, change: Array, bend: Array, y: Array, h: Array, steps: Array) -> tuple[Array, Array]:
+        """The change and the bend of a step from y, given as weights of the rates."""
+        return combine(change, self.rates), combine(bend, self.rates)
 
     def with_stage(self, i: Array, rate: Array, weights: Array) -> Whole:
         """With the rate of stage i, which was taken at the state `combined(weights, y)`."""
@@ -54,6 +69,12 @@ class Factored(NamedTuple):
             total += (shares[i] * self.columns[i])[..., None] * self.rows[i][:, None]
         return total
 
+    def motion(self, change: Array, bend: Array, y: Array, h: Array, steps: Array) -> tuple[Array, Array]:
+        """Learned weights count by their size, which takes fewer passes over them than their motion would."""
+        size = jnp.sqrt(row_sums(y**2) * len(y) / y.size)
+        moved = jnp.maximum(size / steps, h * rank_one_size(self.columns[-1], self.rows[-1]))
+        return moved, moved / steps
+
     def with_stage(self, i: Array, rate: RankOne, weights: Array) -> Factored:
         shares = _unit(i + 1, self.shares) - rate.leak * self._shares(weights, True)
         return Factored(
@@ -61,7 +82,7 @@ class Factored(NamedTuple):
         )
 
 
-def _unit(index: Array, shares: Array) -> Array:
+def _unit(index: Scalar, shares: Array) -> Array:
     return jnp.arange(shares.shape[1])[:, None, None] == index
 
 

@@ -104,7 +104,7 @@ class Wave(Stock):
 
 class Sine(Wave):
     def observe(self, t: Array) -> Array:
-        return self.amplitude * jnp.sin(2 * np.pi * self.fraction(t)) + self.offset
+        return self.amplitude * jnp.sin(2 * np.pi * (t * self.hertz - self.phase)) + self.offset
 
 
 class Square(Wave):

@@ -11,12 +11,13 @@ import numpy as np
 
 from covey.core.component import Array
 from covey.engine import cache
+from covey.engine.carry import Carry
 from covey.engine.compiled import Runner
-from covey.engine.driver import Carry, Driver
+from covey.engine.driver import Driver
 from covey.engine.identity import shapes_of
 from covey.engine.kernel import ONCE, as_one_kernel, compile_at
 from covey.engine.packing import packed
-from covey.engine.program import Program
+from covey.engine.program import Program, Variant
 from covey.engine.settings import Settings
 
 STRETCH_VALUES = 2**21  # of the carries that one call keeps
@@ -25,30 +26,47 @@ CHECKPOINT_VALUES = 2**24  # of those kept between calls, on each level of the r
 
 def _moving(carry: Carry) -> Any:
     """What depends on the parameters. Step lengths do too, but the solution does not depend on them."""
-    return carry.progress.t, carry.event, carry.y, carry.memory.states, carry.memory.held
+    histories = {path: (h.starts, h.lengths, h.pieces, h.jumps) for path, h in carry.histories.items()}
+    tally = carry.tally and (carry.tally.energy, carry.tally.peak)
+    return carry.progress.t, carry.event, carry.x, carry.memory.states, carry.memory.held, histories, tally
 
 
 def _with_moving(carry: Carry, moving: Any) -> Carry:
-    t, event, y, states, held = moving
+    t, event, x, states, held, pasts, sums = moving
     memory = carry.memory._replace(states=states, held=held)
-    return carry._replace(progress=carry.progress._replace(t=t), event=event, y=y, memory=memory)
+    histories = {
+        path: carry.histories[path]._replace(starts=starts, lengths=lengths, pieces=pieces, jumps=jumps)
+        for path, (starts, lengths, pieces, jumps) in pasts.items()
+    }
+    tally = carry.tally and carry.tally._replace(energy=sums[0], peak=sums[1])
+    return Carry(carry.progress._replace(t=t), x, memory, event, histories, tally, carry.stepper)
+
+
+def _nudged(value: Any, number: int) -> Any:
+    """Each entry a few parts in 1e10 larger, so that switches at one time each get their own slope."""
+
+    def nudge(array: np.ndarray) -> np.ndarray:
+        turns = (np.arange(array.size).reshape(array.shape) * np.sqrt(0.5) + (number + 1) * np.sqrt(3)) % 1
+        return np.asarray(array * (1 + 1e-10 + 1e-9 * turns))
+
+    return jax.tree.map(nudge, value)
 
 
 class Stretch:
     """A fixed number of passes of the loop, each of which records at most one sample."""
 
-    def __init__(self, program: Program, first: Carry, shapes: Sequence[tuple[int, ...]]) -> None:
-        self.program, self.shapes = program, shapes
+    def __init__(
+        self, program: Program, variant: Variant, first: Carry, shapes: Sequence[tuple[int, ...]]
+    ) -> None:
+        self.program, self.variant, self.shapes = program, variant, shapes
         self.size = sum(leaf.size for leaf in jax.tree.leaves(first))
         self.passes = int(np.clip(STRETCH_VALUES // self.size, 4, 256))
 
     def _driver(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> Driver:
-        driver = self.program.driver(values, settings)
-        driver.resume(carry)
-        return driver
+        return self.program.stepping(values, settings, carry, self.variant)
 
     def _pass(self, driver: Driver, carry: Carry) -> tuple[Carry, list[Array]]:
-        buffers = [jnp.zeros((1, *shape)) for shape in self.shapes]
+        buffers: list[Array] = [jnp.zeros((1, *shape)) for shape in self.shapes]
         return driver.one_pass(carry, buffers, carry.progress.sample)
 
     def forward(self, values: Mapping[str, Any], settings: Settings, carry: Carry) -> tuple[Carry, Carry]:
@@ -78,7 +96,7 @@ class Stretch:
         first = before.progress.sample[0]
 
         def one(state: tuple[Any, Any], carry: Carry) -> tuple[Any, None]:
-            (moving, by_free), (passes, rejected, event) = state
+            (moving, by_free), (passes, rejected, since) = state
 
             def through(free: Any, moving: Any) -> Any:
                 after, sample = self._pass(
@@ -92,17 +110,23 @@ class Stretch:
                 return earlier, jax.tree.map(jnp.add, by_free, more)
 
             # A rejected step changed nothing, and may be full of NaN.
-            acted = (passes > carry.progress.passes) & (~rejected | (event != carry.event))
+            acted = (passes > carry.progress.passes) & (~rejected | (since != carry.memory.since))
             return (jax.lax.cond(acted, pull, lambda: (moving, by_free)), marks(carry)), None
 
         def marks(carry: Carry) -> Any:
-            return carry.progress.passes, carry.stepper.rejected, carry.event
+            return (
+                carry.progress.passes,
+                carry.stepper.rejected if carry.stepper else jnp.asarray(False),
+                carry.memory.since,
+            )
 
         return jax.lax.scan(one, (adjoint, marks(last)), before, reverse=True)[0][0]
 
     def to_start(self, free: Any, fixed: Any, settings: Settings, adjoint: Any) -> Any:
         """Adds what the parameters do through the initial equations."""
-        pull = jax.vjp(lambda free: _moving(self.program.start(fixed | free, settings)), free)[1]
+        pull = jax.vjp(lambda free: _moving(self.program.start(fixed | free, settings, self.variant)), free)[
+            1
+        ]
         return jax.tree.map(jnp.add, adjoint[1], pull(adjoint[0])[0])
 
 
@@ -111,10 +135,14 @@ class Adjoint:
 
     def __init__(self, runner: Runner, settings: Settings, paths: Sequence[str]) -> None:
         self.runner, self.settings = runner, settings
-        self.free = {path: runner.values[path] for path in paths}
+        self.free = {path: _nudged(runner.values[path], number) for number, path in enumerate(paths)}
         self.fixed = {path: value for path, value in runner.values.items() if path not in paths}
-        self.stretch = Stretch(runner.program, runner.machine.start.out_info, runner.machine.shapes)
-        key = "adjoint", tuple(paths), runner.key
+        self.values = self.fixed | self.free
+        self.first = runner.machine.start(packed((self.values, settings)))._replace(
+            stepper=runner.machine.stepper
+        )
+        self.stretch = Stretch(runner.program, runner.variant, self.first, runner.machine.shapes)
+        key = "adjoint", tuple(paths), runner.key, runner.variant
         self.forward, self.backward, self.to_start = cache.remembered(
             key, lambda: cache.stored(key, self._compile)
         )
@@ -123,8 +151,8 @@ class Adjoint:
         def kernel(function: Callable[..., Any], *args: Any) -> Any:
             return compile_at(jax.jit(lambda *args: as_one_kernel(function, *args)).lower(*args))
 
-        carry = shapes_of(self.runner.machine.start.out_info)
-        forward = kernel(self.stretch.forward, self.runner.values, self.settings, carry)
+        carry = shapes_of(self.first)
+        forward = kernel(self.stretch.forward, self.values, self.settings, carry)
         before, adjoint = shapes_of(forward.out_info[0][1]), (_moving(carry), self.free)
         weights = [np.zeros((self.stretch.passes, *shape)) for shape in self.runner.machine.shapes]
         backward = kernel(
@@ -135,7 +163,7 @@ class Adjoint:
 
     def gradients(self, weights: Sequence[Sequence[np.ndarray]]) -> list[dict[str, Any]]:
         """For each set of `weights`, the derivative of Σ weights·samples."""
-        carry = self.runner.machine.start(packed((self.runner.values, self.settings)))
+        carry = self.first
         zero = jax.tree.map(np.zeros_like, (_moving(carry), self.free))
         adjoints = self._reverse(carry, None, weights, [zero] * len(weights))
         return [
@@ -144,7 +172,7 @@ class Adjoint:
         ]
 
     def _advance(self, carry: Carry) -> tuple[Carry, Carry]:
-        return self.forward(self.runner.values, self.settings, carry)[0]  # type: ignore[no-any-return]
+        return self.forward(self.values, self.settings, carry)[0]  # type: ignore[no-any-return]
 
     def _reverse(self, carry: Carry, stretches: int | None, weights: Any, adjoints: list[Any]) -> list[Any]:
         """Back over a number of stretches from `carry`, or over all that are left."""

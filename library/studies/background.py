@@ -1,4 +1,4 @@
-"""Work that other cores can do meanwhile. JAX compiles, loads and runs a program without Python's lock."""
+"""Runs work in other threads. JAX compiles, loads and runs a program without Python's lock."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
@@ -13,9 +13,10 @@ from covey.studies.sweeps import cores
 
 @contextlib.contextmanager
 def in_background(threads: int = 1, patient: bool = True) -> Iterator[Callable[..., None]]:
-    """Gives a function that queues a call. The end waits for them all, and raises what they raised.
+    """Gives a function that queues a call. Leaving `with` waits for all calls, and raises their errors.
 
-    After an error or Ctrl-C, only the calls that have begun are finished, and waited for if `patient`.
+    After an error or Ctrl-C, the calls that have not begun are dropped. The others are waited for if
+    `patient` is true.
     """
     pool, calls = ThreadPoolExecutor(threads), list[Future[Any]]()
     try:
@@ -46,7 +47,7 @@ def compiling(loops: Mapping[Any, Diagram], dt: float = 0.01, **options: Any) ->
 
 @contextlib.contextmanager
 def naming(name: Any) -> Iterator[None]:
-    """Says which of several diagrams an error is about."""
+    """Prefixes a ModelError with the name of the diagram that it is about."""
     try:
         yield
     except ModelError as error:

@@ -13,7 +13,7 @@ from covey.studies.gradients import as_given
 
 
 class Box:
-    """The free parameters as a point in the unit cube. A range of over a decade is logarithmic."""
+    """Maps the free parameters to a point in the unit cube. A range of over a decade is logarithmic."""
 
     def __init__(self, bounds: Mapping[str, Any], starts: Mapping[str, Any]) -> None:
         self.shapes, lows, highs = {}, [], []
@@ -38,20 +38,23 @@ class Box:
         return np.log(values, out=values.copy(), where=self.logarithmic)
 
     def flat(self, by_path: Mapping[str, Any]) -> np.ndarray:
+        """The entries of all parameters as one vector."""
         return np.concatenate([np.ravel(by_path[path]) for path in self.shapes]).astype(float)
 
     def values(self, point: np.ndarray) -> np.ndarray:
+        """The parameters' values at a point of the cube, as one vector."""
         warped = self.origin + self.span * point
         return np.exp(warped, out=warped, where=self.logarithmic).clip(self.low, self.high)
 
     def split(self, flat: np.ndarray) -> list[np.ndarray]:
-        """The entries of each parameter."""
+        """A vector split into the entries of each parameter."""
         return np.split(flat, np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes.values()])[:-1])
 
     def params(self, point: np.ndarray) -> dict[str, Any]:
+        """The parameters' values at a point of the cube, as modifiers."""
         pieces = zip(self.shapes.items(), self.split(self.values(point)), strict=True)
         return {path: as_given(piece.reshape(shape)) for (path, shape), piece in pieces}
 
     def stretch(self, point: np.ndarray) -> np.ndarray:
-        """The derivative of the values by the point."""
+        """The derivative of each value with respect to its coordinate in the cube."""
         return self.span * np.where(self.logarithmic, self.values(point), 1.0)

@@ -83,7 +83,9 @@ def compare(
         raise ModelError(f"controllers: expected a dict of blocks by name, got {controllers!r:.60}")
     metrics = None if metrics is None else functions(metrics, "metrics")
     options |= {} if seeds is None else {"seeds": seeds}
-    options = {name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()}  # for each run
+    options = {
+        name: list(v) if isinstance(v, Iterator) else v for name, v in options.items()
+    }  # read many times
     loops, settings = {}, run_settings(bd, T, dt)
     for name, controller in controllers.items():  # all are checked before any runs
         with naming(name):
@@ -99,7 +101,7 @@ def compare(
 
 
 def _run(bd: Diagram, T: float, dt: float, samples: int, options: Mapping[str, Any]) -> xr.Dataset:
-    """A run. One that fails is NaN from then on and has a `status`, as in a sweep."""
+    """Simulate one diagram. A run that fails is NaN from then on and has a `status`, as in a sweep."""
     try:
         return simulate(bd, T, dt, **options)
     except SimulationError as error:
@@ -118,7 +120,7 @@ def _shared_signals(runs: Mapping[Any, xr.Dataset]) -> list[str]:
 
 
 def _usual_metrics(run: xr.Dataset) -> dict[str, Metric]:
-    """Those of a formation loop or a consensus loop, and for any other the RMS of each signal."""
+    """The default metrics of a formation or consensus loop, and otherwise the RMS of each signal."""
     if _is_formation(run):
         late = slice(2 / 3 * run["time"].values[-1], None)
         return {
@@ -155,7 +157,7 @@ def _row(runs: xr.Dataset, metrics: Mapping[str, Metric]) -> dict[str, Any]:
 
 
 def _entries(name: str, result: Any) -> Iterator[tuple[str, float]]:
-    """A metric with several entries, such as one per state, gets a column for each."""
+    """The columns of a metric, with their values. A metric with several entries gets one for each."""
     if result is None:
         return
     value = result if isinstance(result, xr.DataArray) else xr.DataArray(np.asarray(result))

@@ -5,13 +5,14 @@ from __future__ import annotations
 import enum
 import functools
 import operator
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
-from jax.extend import core
 
-JUMPS = {"sign", "round", "floor", "ceil", "argmin", "argmax"}
+from covey.solvers.tape import Operation, Tape
+
+JUMPS = {"sign", "round", "floor", "ceil", "argmin", "argmax", "searchsorted"}
 COMPARISONS = {"lt", "le", "gt", "ge"}
 NAN_TESTS = {"eq", "ne", "is_finite"}  # xarray's reductions make them, to skip what is missing
 CHOICES = {"select_n", "gather", "dynamic_slice"}
@@ -26,37 +27,27 @@ class Dependence(enum.Flag):
 
 
 def dependence(function: Callable[..., Any], *args: Any) -> Dependence:
-    jaxpr = jax.make_jaxpr(function)(*args).jaxpr
-    return _joined(_through(jaxpr, [Dependence.SMOOTH] * len(jaxpr.invars)))
+    """How the result of `function(*args)` follows the arguments."""
+    tape = Tape(function, *args)
+    known = dict.fromkeys(jax.tree.leaves(tape.inputs), Dependence.SMOOTH)
+
+    def read(slots: Any) -> list[Dependence]:
+        return [known.get(slot, Dependence.NONE) for slot in jax.tree.leaves(slots)]
+
+    for operation in tape.operations:
+        known |= dict.fromkeys(operation.results, _result(operation, read(operation.operands)))
+    return _joined(read(tape.outputs))
 
 
 def _joined(parts: Iterable[Dependence]) -> Dependence:
     return functools.reduce(operator.or_, parts, Dependence.NONE)
 
 
-def _through(jaxpr: core.Jaxpr, given: Sequence[Dependence]) -> list[Dependence]:
-    known = dict(zip(jaxpr.invars, given, strict=True))
-
-    def read(variables: Iterable[Any]) -> list[Dependence]:
-        return [
-            Dependence.NONE if isinstance(v, core.Literal) else known.get(v, Dependence.NONE)
-            for v in variables
-        ]
-
-    for eqn in jaxpr.eqns:
-        if eqn.primitive.name == "jit":
-            results = _through(eqn.params["jaxpr"].jaxpr, read(eqn.invars))
-        else:
-            results = [_result(eqn, read(eqn.invars))] * len(eqn.outvars)
-        known.update(zip(eqn.outvars, results, strict=True))
-    return read(jaxpr.outvars)
-
-
-def _result(eqn: core.JaxprEqn, operands: list[Dependence]) -> Dependence:
-    name, whole = eqn.primitive.name, _joined(operands)
+def _result(operation: Operation, operands: list[Dependence]) -> Dependence:
+    name, whole = operation.name, _joined(operands)
     if name in NAN_TESTS:
         return whole & Dependence.STEPS
-    truncates = name == "convert_element_type" and eqn.params["new_dtype"].kind in "biu"
+    truncates = name == "convert_element_type" and operation.equation.params["new_dtype"].kind in "biu"
     if whole and (name in JUMPS | COMPARISONS or truncates):
         return Dependence.STEPS
     if name in CHOICES:

@@ -22,7 +22,10 @@ WIRING = bdsim.BlockDiagram, bdsim.Plug, bdsim.Wire, bdsim.Clock
 
 
 def digest(value: Any) -> str:
-    """Raises a TypeError for an object that does not tell what it holds, such as an open file."""
+    """A hash of the value and all that it refers to.
+
+    Raises a TypeError for an object that cannot be pickled, such as an open file.
+    """
     return hashlib.sha256(repr(_Walk().plain(value)).encode()).hexdigest()
 
 
@@ -71,7 +74,7 @@ def _parts(value: Any) -> Any:
 
 
 def _block(block: Component | bdsim.Block) -> list[Any]:
-    """Its settings, and the attributes that its user's code reads. The rest is bdsim's bookkeeping."""
+    """A block's settings, and the attributes that users' code reads. The rest is bdsim's bookkeeping."""
     methods = [m for cls in type(block).__mro__ if not in_library(cls.__module__) for m in vars(cls).values()]
     named = set().union(*(names_in(method.__code__) for method in methods if inspect.isfunction(method)))
     if isinstance(block, Component):

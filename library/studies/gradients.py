@@ -19,14 +19,17 @@ from covey.graph.graph import Graph
 from covey.hierarchy.elaboration import elaborate
 from covey.modeling.modifiers import free_value, modified
 from covey.simulation import Job, run_settings
+from covey.solvers.choice import STIFF
 from covey.studies.adjoint import Adjoint
 from covey.studies.dependence import Dependence, dependence
-from covey.studies.zero_slopes import Probe, is_zero
+from covey.studies.zero_gradients import Probe, is_zero
 
 Metric = Callable[[xr.Dataset], Any]
 
 
 class Gradient(NamedTuple):
+    """The value of a metric, and its derivatives."""
+
     value: float
     slopes: dict[str, Any]
     """The derivative by each parameter, in that parameter's shape."""
@@ -64,8 +67,8 @@ def gradient(
         return Trial(bd, {**given, **changes}, own, [metric], paths, record, solver, "compiled")
 
     trial = trial_at({})
-    slopes = trial.slopes()[0]
-    if flat := [path for path in paths if is_zero(slopes[path])]:
+    derivatives = trial.gradients()[0]
+    if flat := [path for path in paths if is_zero(derivatives[path])]:
         stepped = flat if trial.dependences() == [Dependence.STEPS] else Probe(trial, trial_at).stepped(flat)
         message = (
             f"the metric changes with {' and '.join(stepped)} in steps, as a settling time, a count or a "
@@ -75,13 +78,13 @@ def gradient(
             raise ModelError(message)
         if stepped:
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return Gradient(float(trial.values[0]), slopes)
+    return Gradient(float(trial.values[0]), derivatives)
 
 
 def with_values(
     bd: bdsim.BlockDiagram, params: Mapping[str, Any] | None, paths: Iterable[str]
 ) -> dict[str, Any]:
-    """`params`, and the present value of each of `paths` that the program would else hold as a constant."""
+    """`params`, plus the present value of each of `paths` that the program would treat as a constant."""
     bd = modified(bd, params)
     values = elaborate(bd).values
     return {**(params or {}), **{path: free_value(bd, path) for path in paths if path not in values}}
@@ -103,6 +106,12 @@ class Trial:
         warned: set[str] | None = None,
     ) -> None:
         self.metrics = metrics
+        if paths:
+            # Step control watches only the states. These two choices keep the derivatives accurate too.
+            solver, settings = (
+                solver or STIFF,
+                settings._replace(max_step=min(settings.max_step, settings.dt)),
+            )
         self.job = Job(bd, params, settings, record, None, engine, solver, warned)
         self.paths = {path: self._traced_path(path) for path in paths}
         outcome = self.job.run(settings, lambda t: None)
@@ -111,7 +120,7 @@ class Trial:
             raise SimulationError(str(failure), failure.time, failure.block, self._run(self.columns))
 
     def _traced_path(self, path: str) -> str:
-        """Where the program takes a parameter. bdsim's PID, for one, passes its own to a block within."""
+        """The path under which the program takes a parameter. bdsim's PID passes its gains inwards."""
         bd, values = self.job.bd, self.job.netlist.values
         if path in values and not isinstance(values[path], Graph):
             return path
@@ -131,6 +140,7 @@ class Trial:
 
     @cached_property
     def values(self) -> np.ndarray:
+        """The value of each metric."""
         run = self._run(self.columns)
         return np.array([_number(metric(run), np) for metric in self.metrics])
 
@@ -149,7 +159,7 @@ class Trial:
 
     @cached_property
     def weights(self) -> list[Any]:
-        """The derivatives of each metric by the samples."""
+        """The derivatives of each metric with respect to the samples."""
         try:
             return [jax.device_get(jax.grad(self._of_columns(f))(self.columns)) for f in self.metrics]
         except jax.errors.JAXTypeError as error:
@@ -158,8 +168,8 @@ class Trial:
                 "Use xarray's arithmetic, or jax.numpy on `.data`; avoid `.values` and `float`"
             ) from error
 
-    def slopes(self) -> list[dict[str, Any]]:
-        """The derivatives of each metric."""
+    def gradients(self) -> list[dict[str, Any]]:
+        """The gradient of each metric, as a dict by the parameters' paths."""
         assert self.job.runner
         weights = self.weights
         found = Adjoint(self.job.runner, self.job.settings, list(self.paths.values())).gradients(weights)
@@ -168,12 +178,13 @@ class Trial:
                 "the gradient is not finite: the metric or a block has an infinite slope on this run"
             )
         return [
-            {path: jax.tree.map(as_given, slopes[traced]) for path, traced in self.paths.items()}
-            for slopes in found
+            {path: jax.tree.map(as_given, by_path[traced]) for path, traced in self.paths.items()}
+            for by_path in found
         ]
 
 
 def as_given(array: np.ndarray) -> Any:
+    """The array, or a plain number if it has no axes."""
     return array.item() if array.ndim == 0 else array
 
 

@@ -12,7 +12,7 @@ from scipy import optimize
 from covey.core.errors import SimulationError
 from covey.studies.box import Box
 from covey.studies.gradients import Trial
-from covey.studies.zero_slopes import NOISE
+from covey.studies.zero_gradients import NOISE
 
 FAILED = 1e3  # the objective and the constraints of a run that diverges, relative to those at the start
 MARGIN = 1e-4  # the optimisers aim this far inside the constraints, so that they end inside them
@@ -25,7 +25,7 @@ class Stop(Exception):
 class Landscape:
     """The objective and the constraints over the box, with each point run once.
 
-    `trials` runs all scenarios at a point, ready for slopes or not, and `slopes_of` differentiates them.
+    `trials(point, for_gradients)` runs all scenarios at a point, and `gradients_of` differentiates them.
     """
 
     def __init__(
@@ -33,20 +33,20 @@ class Landscape:
         box: Box,
         limits: np.ndarray,
         trials: Callable[[np.ndarray, bool], list[Trial]],
-        slopes_of: Callable[[list[Trial]], Iterable[list[dict[str, Any]]]],
+        gradients_of: Callable[[list[Trial]], Iterable[list[dict[str, Any]]]],
         report: Callable[[int], Any],
-        for_slopes: bool,
+        for_gradients: bool,
     ) -> None:
-        self.box, self.limits, self.report, self.for_slopes = box, limits, report, for_slopes
-        self.trials, self.slopes_of = trials, slopes_of
-        self.last = box.start.tobytes(), trials(box.start, for_slopes)
+        self.box, self.limits, self.report, self.for_gradients = box, limits, report, for_gradients
+        self.trials, self.gradients_of = trials, gradients_of
+        self.last = box.start.tobytes(), trials(box.start, for_gradients)
         self.first = np.array([trial.values for trial in self.last[1]])
         self.tried = {self.last[0]: self.first}
         """Each point's metrics, with a row for each scenario."""
         self.budget = 1
         self.noise = 0.0
         """Values that differ by no more than this share count as equal."""
-        self._slopes: dict[bytes, np.ndarray] = {}
+        self._jacobian: dict[bytes, np.ndarray] = {}
         self._scale(box.start)
 
     def _scale(self, point: np.ndarray) -> None:
@@ -60,37 +60,37 @@ class Landscape:
             if len(self.tried) >= self.budget:
                 raise Stop
             try:
-                self.last = key, self.trials(point, self.for_slopes)
+                self.last = key, self.trials(point, self.for_gradients)
                 self.tried[key] = np.array([trial.values for trial in self.last[1]])
             except SimulationError:
                 self.tried[key] = np.full(self.first.shape, np.nan)
         rows = np.nan_to_num((self.tried[key] - [0, *self.limits]) / self.sizes, nan=FAILED, posinf=FAILED)
         return np.append(rows[:, 0].mean(), rows[:, 1:] + MARGIN)
 
-    def slopes(self, point: np.ndarray) -> np.ndarray:
-        """The derivatives of `values`."""
-        if (key := point.tobytes()) not in self._slopes:
+    def jacobian(self, point: np.ndarray) -> np.ndarray:
+        """The Jacobian of `values` at a point."""
+        if (key := point.tobytes()) not in self._jacobian:
             trials = self.last[1] if key == self.last[0] else self.trials(point, True)
-            found = np.array([[self.box.flat(row) for row in rows] for rows in self.slopes_of(trials)])
+            found = np.array([[self.box.flat(row) for row in rows] for rows in self.gradients_of(trials)])
             found *= self.box.stretch(point) / self.sizes[:, None]
-            self._slopes[key] = np.vstack([found[:, 0].mean(axis=0), *found[:, 1:]])
-        return self._slopes[key]
+            self._jacobian[key] = np.vstack([found[:, 0].mean(axis=0), *found[:, 1:]])
+        return self._jacobian[key]
 
     def descend(self, evaluations: int, rtol: float) -> bool:
-        """Follow the slopes from the start. False if one of zero may have hidden a better point."""
+        """Follow the gradient from the start. Returns False if a zero gradient may hide a better point."""
         start = self.box.start
-        if not self.slopes(start)[0].any():
+        if not self.jacobian(start)[0].any():
             self.noise = NOISE * rtol  # what is left of the objective's changes may be the solver's alone
         self.budget = (evaluations + 1) // 2 if self._is_blind(start) else evaluations
         options = {"maxiter": evaluations, "ftol": 1e-9}
-        self._minimise(start, self.values, "SLSQP", options, self.slopes)
+        self._minimise(start, self.values, "SLSQP", options, self.jacobian)
         return not self._is_blind(self.best())
 
     def _is_blind(self, point: np.ndarray) -> bool:
-        """Whether the objective has no slope by some parameter, or a violated constraint has none at all."""
-        slopes = self.slopes(point)
-        unaided = (self.values(point)[1:] > MARGIN) & ~slopes[1:].any(axis=1)
-        return bool(unaided.any()) or not all(part.any() for part in self.box.split(slopes[0]))
+        """Whether the objective's gradient is zero for a parameter, or a violated constraint's for all."""
+        jacobian = self.jacobian(point)
+        unaided = (self.values(point)[1:] > MARGIN) & ~jacobian[1:].any(axis=1)
+        return bool(unaided.any()) or not all(part.any() for part in self.box.split(jacobian[0]))
 
     def search(self, evaluations: int) -> None:
         """Search around the best point. From a plateau, look over the whole box for a better one."""
@@ -101,7 +101,7 @@ class Landscape:
                 raise Stop
             return self.values(point)
 
-        self.budget, self.for_slopes = evaluations, False
+        self.budget, self.for_gradients = evaluations, False
         spread = qmc.Halton(len(self.box.start), rng=0)
         enough = 2 * len(self.box.start)  # COBYQA first tries both sides of its start along each axis
         with contextlib.suppress(Stop):
@@ -121,12 +121,12 @@ class Landscape:
         values: Callable[[np.ndarray], np.ndarray],
         method: str,
         options: dict[str, Any],
-        slopes: Callable[[np.ndarray], np.ndarray] | None = None,
+        jacobian: Callable[[np.ndarray], np.ndarray] | None = None,
     ) -> None:
         within: dict[str, Any] = {"type": "ineq", "fun": lambda x: -values(x)[1:]}
         how = {"bounds": optimize.Bounds(0, 1), "constraints": [within] if len(self.limits) else []}
-        if slopes:
-            within["jac"], how["jac"] = lambda x: -slopes(x)[1:], lambda x: slopes(x)[0]
+        if jacobian:
+            within["jac"], how["jac"] = lambda x: -jacobian(x)[1:], lambda x: jacobian(x)[0]
         with contextlib.suppress(Stop):
             optimize.minimize(lambda x: values(x)[0], start, method=method, options=options, **how)
 
@@ -138,6 +138,7 @@ class Landscape:
         return (1, excess) if excess else (0, rows[:, 0].mean())
 
     def best(self) -> np.ndarray:
+        """The best of the points that were tried."""
         return np.frombuffer(min(self.tried, key=lambda key: self._rank(self.tried[key]))).copy()
 
     def _ties(self) -> int:

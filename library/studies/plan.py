@@ -17,7 +17,7 @@ STATUS_BYTES = 64  # the least that a result holds for a run
 
 
 class Axis(NamedTuple):
-    """One new dimension: at each of its labels, a value for each of its paths."""
+    """One dimension of a sweep. For each of its labels, it holds a value for each of its paths."""
 
     name: str
     labels: np.ndarray
@@ -65,7 +65,7 @@ class Plan:
         self.axes: list[Axis] = []
         self.coords: dict[str, Any] = {}
         self.labelled: dict[str, dict[str, Any]] = {}
-        """By path and label, the values that their labels do not tell, such as arrays and blocks."""
+        """The values that are not their own labels, such as arrays and blocks, by path and label."""
         for path in over.keys() & paired:
             raise ModelError(f"{path} is both in over= and in paired=")
         for path, given in over.items():
@@ -94,11 +94,11 @@ class Plan:
         return labels, values
 
     def case(self, run: int) -> int:
-        """Runs of one case differ in their seed alone."""
+        """The number of a run's case. The runs of one case differ in their seed alone."""
         return run // self.shape[-1] if self.seeded else run
 
     def seeds(self, runs: list[int]) -> list[np.int64]:
-        """Empty unless seeds are swept."""
+        """The seeds of these runs, or an empty list if seeds are not swept."""
         return list(self.axes[-1].labels[np.mod(runs, self.shape[-1])]) if self.seeded else []
 
     def changes(self, run: int) -> dict[str, Any]:
@@ -107,7 +107,7 @@ class Plan:
         return {path: values[index] for axis, index in at for path, values in axis.values.items()}
 
     def along_each_axis(self) -> list[int]:
-        """Runs in which every value of every axis but the seeds occurs."""
+        """A few runs that together take every value of every axis except the seeds."""
         axes = range(len(self.shape) - self.seeded)
         return sorted(
             {0, *(i * math.prod(self.shape[axis + 1 :]) for axis in axes for i in range(self.shape[axis]))}

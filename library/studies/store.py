@@ -1,4 +1,4 @@
-"""Finished chunks on disk, so that a sweep that was killed carries on."""
+"""Keeps finished chunks on disk, so that a sweep that was killed can resume."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class Store:
         ours = writer | {"study": identify(study), "chunk": chunk, "dims": grid.dims, "metrics": grid.metrics}
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            if all(map(is_draft, self.folder.iterdir())):  # a kill may have left one
+            if all(map(is_draft, self.folder.iterdir())):  # a killed process may have left a draft
                 with writing(self.folder / MANIFEST) as draft:
                     draft.write_text(json.dumps(ours))
         except OSError as error:
@@ -49,7 +49,7 @@ class Store:
         save(grid.frame, self.folder / GRID)
 
     def read(self, runs: range) -> xr.Dataset | None:
-        """A finished chunk. None if it is not there, is damaged, or has a run that is worth another try."""
+        """A finished chunk, or None if it is missing, is damaged, or has a run to try again."""
         try:
             chunk = read(self.folder / chunk_name(runs))
         except ModelError:
@@ -57,6 +57,7 @@ class Store:
         return None if chunk.attrs[RUN_AGAIN] else chunk
 
     def write(self, runs: range, chunk: xr.Dataset) -> None:
+        """Store the results of a finished chunk."""
         save(chunk, self.folder / chunk_name(runs))
 
 

@@ -13,8 +13,8 @@ import numpy as np
 import xarray as xr
 
 from covey.core.errors import ModelError
+from covey.engine.batch import BATCH_SIZE, BatchProgram, suits_batches
 from covey.engine.compiled import Runner
-from covey.engine.lanes import LANES, LaneProgram, suits_lanes
 from covey.engine.outcome import Outcome
 from covey.engine.settings import Settings
 from covey.results.dataset import choose_signals, dataset
@@ -29,11 +29,13 @@ RUN_AGAIN = "run_again"
 
 
 class Abandoned(Exception):
-    """Ends a run from outside."""
+    """Ends a run that has timed out or been cancelled."""
 
 
 @dataclass
 class Study:
+    """All that a worker needs to run any chunk of a sweep."""
+
     bd: Any
     plan: Plan
     settings: Settings
@@ -41,19 +43,21 @@ class Study:
     metrics: Mapping[str, Callable[[xr.Dataset], Any]]
     keeps_signals: bool
     only: list[str] | None
-    """The signals to keep, where the runs record more for the metrics."""
+    """The signals to keep, if the runs record further ones for the metrics."""
     timeout: float
     options: dict[str, Any]
-    """For `Job`."""
+    """The keyword arguments of each `Job`."""
     room: Callable[[str, list[int], tuple[int, ...]], np.ndarray] | None = None
-    """Gives a signal's place in the result, where that is in the same process."""
+    """Gives a signal's part of the result to write into. It is None on a cluster."""
     cancelled: bool = False
     warned: set[str] = field(default_factory=set)
 
     def modifiers(self, run: int) -> dict[str, Any]:
+        """The fixed modifiers, together with the swept values of this run."""
         return {**self.params, **self.plan.changes(run)}
 
     def job(self, run: int) -> Job:
+        """The diagram with this run's modifiers, checked and ready to run."""
         return Job(self.bd, self.modifiers(run), self.settings, **self.options, warned=self.warned)
 
     def kept(self, job: Job) -> list[str]:
@@ -78,7 +82,7 @@ class Study:
         if together := self._run_together(job, runs):
             ended = ((OK, list(columns)) for columns in zip(*together, strict=True))
         else:
-            seeds = self.plan.seeds(runs) or [self.settings.seed]
+            seeds = self.plan.seeds(runs) or [np.int64(int(self.settings.seed))]
             ended = (self._run(job.run, seed, run == 0) for run, seed in zip(runs, seeds, strict=True))
         statuses, kept, measured = np.empty(len(runs), object), [], Stack(len(runs))
         places = {name: list(job.recording).index(name) for name in self.kept(job)}
@@ -100,27 +104,30 @@ class Study:
         result["status"] = "run", statuses
         return result.assign_attrs({RUN_AGAIN: int(run_again)})
 
-    def has_lanes(self, job: Job) -> bool:
-        """Whether seeds run in vector lanes. It takes many of them to repay that second program."""
-        many = self.plan.seeded and self.plan.shape[-1] >= 2 * LANES
-        return bool(many and job.runner and suits_lanes(job.runner))
+    def runs_in_batches(self, job: Job) -> bool:
+        """Whether seeds run in batches. That compiles a second program, which only many seeds repay."""
+        many = self.plan.seeded and self.plan.shape[-1] >= 2 * BATCH_SIZE
+        return bool(many and job.runner and suits_batches(job.runner))
 
     def _run_together(self, job: Job, runs: list[int]) -> list[np.ndarray] | None:
-        """Each signal over these runs. None without lanes, or if a run fails and so stops the rest."""
-        if not self.has_lanes(job):
+        """Each signal over these runs, computed in batches.
+
+        The result is None if batches do not suit, or if a run fails and so stops its whole batch.
+        """
+        if not self.runs_in_batches(job):
             return None
-        seeds, program = self.plan.seeds(runs), LaneProgram(job.netlist, job.sources, str(job.solver))
-        runner = Runner(program, self.settings._replace(seed=np.resize(seeds, LANES)))
+        seeds, program = self.plan.seeds(runs), BatchProgram(job.netlist, job.sources, str(job.solver))
+        runner = Runner(program, self.settings._replace(seed=np.resize(seeds, BATCH_SIZE)))
         shapes = [(int(self.settings.samples), *shape[1:]) for shape in runner.machine.shapes]
         kept = self.kept(job)
         columns = [
             self.room(name, runs, shape) if self.room and name in kept else np.empty((len(runs), *shape))
             for name, shape in zip(job.recording, shapes, strict=True)
         ]
-        for start in range(0, len(runs), LANES):
-            own = [column[start : start + LANES] for column in columns]
+        for start in range(0, len(runs), BATCH_SIZE):
+            own = [column[start : start + BATCH_SIZE] for column in columns]
             run = partial(runner.run, into=[column.swapaxes(0, 1) for column in own])
-            status, _ = self._run(run, np.resize(seeds[start : start + LANES], LANES))
+            status, _ = self._run(run, np.resize(seeds[start : start + BATCH_SIZE], BATCH_SIZE))
             if status != OK or not all(np.isfinite(column.sum()) for column in own):
                 return None
         return columns
@@ -150,7 +157,11 @@ class Study:
     def _measure(
         self, job: Job, columns: list[np.ndarray], kept: Iterable[str], is_first: bool
     ) -> tuple[str, xr.Dataset]:
-        """A metric that fails on the first run is taken to be wrong. Later it costs no other run's work."""
+        """The status of a run, and its metrics.
+
+        A metric that fails on the first run is probably wrong, so its error is raised. A later failure
+        only marks that run, so that the work of the others is kept.
+        """
         run, status, row = job.dataset(columns).assign_attrs(job.attributes), OK, {}
         for name in self.metrics.keys() & {"status", "run", *kept, *(run.coords if kept else ())}:
             raise ModelError(f"metrics: the name {name!r} is taken")
@@ -183,7 +194,7 @@ def _as_variable(name: str, value: Any) -> xr.DataArray:
         raise ModelError(f"metric {name!r}: expected real numbers, got {value!r:.60}")
     if not isinstance(value, xr.DataArray):
         return xr.DataArray(given.astype(float), dims=[f"{name}_{axis}" for axis in range(given.ndim)])
-    labels = {  # bins and stacked dimensions go by their text
+    labels = {  # the labels of bins and of stacked dimensions are stored as text
         dim: value[dim].variable if index.dtype.kind in "biuf" else [str(label) for label in index]
         for dim, index in value.indexes.items()
         if dim in value.dims

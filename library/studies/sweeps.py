@@ -14,7 +14,7 @@ import xarray as xr
 from covey.core.errors import ModelError
 from covey.core.memory import require_memory
 from covey.core.parameters import option, parameter
-from covey.engine.lanes import LANES
+from covey.engine.batch import BATCH_SIZE
 from covey.engine.settings import ATOL, RTOL
 from covey.graph.graph import Graph
 from covey.modeling.modifiers import modified
@@ -102,8 +102,8 @@ def sweep(
     )
     fitting = int(min(budget / (6 * threads * run_bytes + 1), plan.size))
     usual = min(CHUNK_RUNS, plan.size // (8 * threads))
-    if study.has_lanes(first):
-        usual = LANES * min(8, math.ceil(plan.size / (2 * threads * LANES)))
+    if study.runs_in_batches(first):
+        usual = BATCH_SIZE * min(8, math.ceil(plan.size / (2 * threads * BATCH_SIZE)))
     size = COUNT.clean(chunk, "chunk") or max(1, min(usual, fitting))
     grid = _grid(study, first)
     kept = Store(store, study, grid, size) if store is not None else None
@@ -132,26 +132,31 @@ def sweep(
 
 
 def cores() -> int:
+    """The number of cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _checked_teams(study: Study) -> dict[int, int]:
-    """A run for each size of team. A misspelt path or an impossible value fails now, not hours later."""
+    """The number of one run for each size of team.
+
+    This applies each swept value, so a misspelt path or an impossible value fails before any run.
+    """
     teams: dict[int, int] = {}
     for run in study.plan.along_each_axis():
         graph = getattr(modified(study.bd, study.modifiers(run)), "graph", None)
-        teams.setdefault(graph.size if isinstance(graph, Graph) else 0, run)  # bdsim's is a method
+        teams.setdefault(graph.size if isinstance(graph, Graph) else 0, run)  # bdsim's graph is a method
     return teams
 
 
 def _bytes_of_a_run(study: Study, first: Job, teams: Mapping[int, int]) -> float:
-    """Those of the largest team. Refuses a result that cannot fit in memory."""
+    """The bytes that a run of the largest team records. A result too large for memory is refused."""
     job = first
     if largest := teams[max(teams)]:
-        with contextlib.suppress(ModelError):  # its status will tell
+        with contextlib.suppress(ModelError):  # that run's status will report the error
             job = study.job(largest)
     shapes = dict(zip(job.recording, job.runner.machine.shapes, strict=False)) if job.runner else {}
-    sizes = {name: 8.0 * study.settings.samples * math.prod(shapes.get(name, ())) for name in job.recording}
+    samples = int(study.settings.samples)
+    sizes = {name: 8.0 * samples * math.prod(shapes.get(name, ())) for name in job.recording}
     size = sum(sizes[name] for name in study.kept(job))
     copies = 1 if len(teams) == 1 else 2  # teams of different sizes are joined at the end
     require_memory(

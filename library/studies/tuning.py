@@ -32,15 +32,15 @@ class Tuned:
     """The best point found that meets every constraint."""
 
     params: dict[str, Any]
-    """Ready for `params=` or `bd.set`."""
+    """The tuned values by path, ready for `params=` or `bd.set`."""
     objective: float
     start: float
     """The objective at the diagram's own values, moved within the bounds."""
     constraints: dict[str, float]
-    """The largest value of each over the scenarios."""
+    """The largest value of each constraint over the scenarios."""
     evaluations: int
     method: str
-    """The one that ran last."""
+    """The method that ran last."""
 
 
 def tune(
@@ -90,20 +90,20 @@ def tune(
     if method == "auto" and not _is_smooth(Job(bd, params, usual, record, solver=solver, warned=warned)):
         method = "search"
 
-    def trial(point: np.ndarray, for_slopes: bool, scenario: Mapping[str, Any]) -> Trial:
+    def trial(point: np.ndarray, for_gradients: bool, scenario: Mapping[str, Any]) -> Trial:
         changes = {**params, **scenario, **box.params(point)}
         own = run_settings(bd, T, dt, **settings | {"seed": changes.pop("seed", settings.get("seed"))})
-        paths, engine = (list(bounds), "compiled") if for_slopes else ([], "auto")
+        paths, engine = (list(bounds), "compiled") if for_gradients else ([], "auto")
         return Trial(bd, changes, own, metrics, paths, record, solver, engine, warned)
 
     with ThreadPoolExecutor(cores()) as pool, progress_bar(evaluations, "points") as report:
         landscape = Landscape(
             box,
             limits,
-            lambda point, for_slopes: list(pool.map(partial(trial, point, for_slopes), cases)),
-            partial(pool.map, Trial.slopes),
+            lambda point, for_gradients: list(pool.map(partial(trial, point, for_gradients), cases)),
+            partial(pool.map, Trial.gradients),
             report,
-            for_slopes=method != "search",
+            for_gradients=method != "search",
         )
         if method == "auto" and any(
             way is None or Dependence.STEPS in way for way in landscape.last[1][0].dependences()
@@ -158,7 +158,7 @@ def _checked_scenarios(given: Any, tuned: Iterable[str]) -> list[Mapping[str, An
 
 
 def _is_smooth(job: Job) -> bool:
-    """Whether no block rounds, picks or takes a sign, which would hide slopes from a gradient."""
+    """Whether no block rounds, picks or takes a sign. A gradient would miss such a block's effect."""
     if job.runner is None or any(
         "layer" in n.component.arguments("observe") for n in job.netlist.nodes.values()
     ):

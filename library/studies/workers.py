@@ -19,18 +19,21 @@ POLL = 0.5  # seconds between looks at a cluster's workers
 
 
 def in_threads(study: Study, chunks: Iterable[range], threads: int) -> Finished:
-    """Each chunk as it finishes."""
+    """Run the chunks in this process, and yield each with its results as it finishes."""
     for runs, future in _completed(study, chunks, ThreadPoolExecutor(threads), lambda: threads):
         yield runs, future.result()
 
 
 def cluster_threads(client: Any) -> int:
-    """Those that it has now, which may be none yet."""
+    """The number of threads that the cluster has now, which may still be zero."""
     return sum(client.nthreads().values())
 
 
 def on_cluster(study: Study, chunks: Iterable[range], client: Any) -> Finished:
-    """Each chunk as it finishes. Those that were on workers as they kept dying come last."""
+    """Run the chunks on a Dask cluster, and yield each with its results as it finishes.
+
+    Chunks whose workers kept dying come last.
+    """
     from distributed import KilledWorker
 
     pool, suspects = client.get_executor(pure=False), []
@@ -67,7 +70,7 @@ def _completed(
 
 
 def _one_per_worker(study: Study, runs: Iterable[int], client: Any) -> Iterator[tuple[int, xr.Dataset]]:
-    """Each run as it finishes, or as its worker dies."""
+    """Give each worker one run at a time, and yield each run as it finishes or its worker dies."""
     from distributed import KilledWorker
 
     waiting = deque(runs)

@@ -7,6 +7,7 @@ import pytest
 from linear_teams import assert_same_poles, double_integrators
 from paper import ring
 from small import Decay, diagram
+from teams import loop
 
 import covey
 from covey import analysis, blocks, diagrams
@@ -43,6 +44,38 @@ def test_of_gains_per_axis_the_theorem_takes_the_least():
     controller = diagrams.NeuralRise(k3=[500, 370], network=None)
     theorem = analysis.check(diagrams.formation(controller=controller), points=2).theorem
     assert [(row.name, row.actual) for row in theorem.conditions if row.verdict == "fails"] == [("k3", 370)]
+
+
+class FourGains(blocks.ConsensusPD):
+    k1, k2, k3, k4 = (covey.parameter(gain) for gain in (0.1, 2.0, 3.0, 4.0))
+
+
+class DeclaredRise(FourGains):
+    is_rise = True
+
+
+def test_the_theorem_applies_only_to_a_controller_that_declares_it():
+    bd = loop(controller=FourGains(kp=4, kd=4))
+    report = analysis.check(bd, points=2)
+    assert report.holds and report.theorem is None
+    with pytest.raises(covey.ModelError, match="is_rise = True"):
+        analysis.rise_gains(bd, 1)
+    theorem = analysis.check(loop(controller=DeclaredRise(kp=4, kd=4)), points=2).theorem
+    assert [row.actual for row in theorem.conditions[-4:]] == [0.1, 2, 3, 4]
+
+
+def test_the_theorem_reads_a_gain_that_follows_the_diagram():
+    bd = loop(controller=diagrams.NeuralRise(k1=covey.outer("rate", 3.0), network=None))
+    bd.declare("rate", 5.0)
+    assert analysis.check(bd, points=2).theorem.conditions[-4].actual == 5
+
+
+def test_a_declared_rise_law_without_its_gains_is_refused():
+    class Gainless(blocks.ConsensusPD):
+        is_rise = True
+
+    with pytest.raises(covey.ModelError, match="declares is_rise, but has no parameter k1"):
+        analysis.check(loop(controller=Gainless(4, 4)))
 
 
 def test_a_loop_without_damping_is_marginal():

@@ -29,7 +29,7 @@ def test_without_a_leader_the_team_meets_at_the_weighted_mean_of_its_starts():
     run = covey.simulate(loop(graph=graph, offsets=offsets, leader=None, **FIRST_ORDER), 10)
     weights = null_space(graph.laplacian.toarray().T)[:, 0]
     assert_allclose(run["p"][-1, :, 0], np.average([1, 2, 6] - offsets, weights=weights) + offsets, atol=1e-6)
-    assert set(run) == {"p", "e", "u"}
+    assert set(run) == {"p", "e", "u", "u_energy", "u_peak"}
 
 
 def test_a_schedule_switches_exactly_at_its_times():

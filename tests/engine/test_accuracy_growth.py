@@ -61,3 +61,16 @@ def test_a_flame_ignites_on_time():
 
     t, x = solve(rates, [1e-4], 2e4, 1)
     assert_allclose(x, by_scipy(rates, [1e-4], t, "LSODA", atol=1e-20), atol=0.02)
+
+
+@pytest.mark.parametrize("spin", [0, 1e4], ids=["real", "oscillating"])
+def test_a_fast_unstable_mode_is_not_damped_under_a_large_signal(spin):
+    """x tracks sin t until the gain changes sign at t = 5. From then on any rounding error explodes."""
+
+    def rates(t, x, spin):
+        gain, error = jnp.where(t < 5, -1e4, 1e4), x - jnp.sin(t)
+        return gain * error + spin * jnp.array([error[1], -error[0]]) + jnp.cos(t)
+
+    with pytest.raises(covey.SimulationError) as caught:
+        run(ode(rates, [0, 0], spin=spin), 20)
+    assert 5 < caught.value.time < 6

@@ -62,7 +62,7 @@ def test_a_sampled_state_that_overflows():
 
 
 def test_chatter_across_a_switch_stops_as_a_stall():
-    error = failure_of(diagram(calm=Decay(), wild=Equation(lambda y: 0.3 - jnp.sign(y))), 100)
+    error = failure_of(diagram(calm=Decay(), wild=Equation(lambda y: jnp.where(y > 0, -0.7, 1.3))), 100)
     assert (error.block, error.time) == ("wild", pytest.approx(1 / 0.7, abs=3))
     assert "stalled" in str(error)
 

@@ -11,7 +11,7 @@ from small import Sine, diagram
 
 import covey
 from covey import blocks
-from covey.engine import program
+from covey.engine import cache
 
 GAIN = 2.0
 
@@ -29,8 +29,8 @@ def at_one(bd, **options):
 @pytest.fixture
 def compilations(monkeypatch):
     """Grows by one for each program that is compiled or read from disk."""
-    found, stored = [], program.cache.stored
-    monkeypatch.setattr(program.cache, "stored", lambda *args: found.append(1) or stored(*args))
+    found, stored = [], cache.stored
+    monkeypatch.setattr(cache, "stored", lambda *args: found.append(1) or stored(*args))
     return found
 
 

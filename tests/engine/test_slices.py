@@ -1,14 +1,14 @@
 """Seven agents whose networks are evaluated in two slices, which overlap."""
 
-import jax
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from small import traced_loop
 
 import covey
 from covey import blocks, diagrams
-from covey.engine import slices
 from covey.simulation import Job, run_settings
+from covey.solvers import slices
 
 N, T, HIDDEN = 7, 0.2, (5, 9)
 
@@ -39,7 +39,7 @@ def test_slices_give_what_an_explicit_solver_gives_for_the_whole_team(network, s
     for name in signals:
         assert_allclose(ours[name], whole[name], atol=1e-5 * float(abs(whole[name]).max()))
     runner = Job(bd, None, settings := run_settings(bd, T), signals=signals).runner
-    traced = jax.make_jaxpr(runner.program.advance)(runner.values, settings, runner.machine.start.out_info, 1)
+    traced = traced_loop(runner, settings)
     assert ("f64[4,6,9]" in str(traced)) == sliced
 
 

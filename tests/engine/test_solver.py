@@ -6,18 +6,15 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy import linalg, sparse
-from small import Decay, Sine, diagram
+from small import Decay, Sine, diagram, traced_loop
 
 import covey
 from covey import blocks, diagrams
-from covey.engine.driver import Driver
 from covey.engine.identity import jaxprs
-from covey.hierarchy.elaboration import elaborate
-from covey.model.binding import as_arrays
-from covey.model.model import Model
 from covey.simulation import Job, run_settings
 from covey.solvers.krylov import colour
-from covey.solvers.ode import Task
+from covey.solvers.method import Task
+from covey.solvers.rosenbrock import B_EMBEDDED, B
 
 
 @jax.custom_jvp
@@ -41,27 +38,37 @@ class Riccati(covey.ContinuousBlock):
         return -(with_slope(y, self.slope) ** 2) * jnp.cos(t)
 
 
-def errors_of_fixed_steps(slope, steps):
+def errors_of_fixed_steps(method, slope, steps):
     """Of the solution at t = 1, of its embedded estimate, and of the interpolant within the first step."""
-    bd = diagram(a=Riccati(slope))
-    netlist = elaborate(bd)
-    driver = Driver(Model(netlist, as_arrays(netlist.values)), run_settings(bd, 1), (), "ROS34PW2")
-    carry, h = driver.start(), 1 / steps
+    bd, h = diagram(a=Riccati(slope)), 1 / steps
+    runner = Job(bd, None, settings := run_settings(bd, 1), solver=method).runner
+    carry = runner.program.start(runner.values, settings, runner.variant)
+    control = runner.program.stepping(runner.values, settings, carry, runner.variant).control
+    start, fresh = control.ode.pack(carry.x), jnp.asarray(True)
+    workspace = control.first(start, carry.memory).workspace
 
     def step(y, t):
-        fresh = jnp.asarray(True)
-        given = carry.memory, carry.stepper.workspace, jnp.ones(1), fresh, fresh
-        attempt = driver.solver.attempt(Task(t, t + h, y, *given))
+        task = Task(t, t + h, y, carry.memory, workspace, jnp.ones(1), 1.0, fresh, fresh, fresh)
+        attempt = control.method.attempt(task)
         return attempt.y, (attempt.error[0], attempt.at(t + h / 3)[0])
 
-    y, (estimates, within) = jax.lax.scan(step, carry.y, jnp.arange(steps) * h)
+    y, (estimates, within) = jax.lax.scan(step, start, jnp.arange(steps) * h)
     return np.abs([y[0][0] - 1 / (1 + np.sin(1)), estimates[0, 0], within[0, 0] - 1 / (1 + np.sin(h / 3))])
 
 
 @pytest.mark.parametrize("slope", [1.0, -0.7], ids=["exact Jacobian", "wrong Jacobian"])
 def test_the_order_is_three_with_any_jacobian(slope):
-    orders = np.log2(errors_of_fixed_steps(slope, 128) / errors_of_fixed_steps(slope, 256))
-    assert_allclose(orders, 3, atol=0.15)
+    coarse, fine = (errors_of_fixed_steps("ROS34PW2", slope, steps) for steps in (128, 256))
+    assert_allclose(np.log2(coarse / fine), 3, atol=0.15)
+
+
+def test_the_explicit_order_is_five():
+    coarse, fine = (errors_of_fixed_steps("Tsit5", 1.0, steps) for steps in (40, 80))
+    assert_allclose(np.log2(coarse / fine), 5, atol=0.35)
+
+
+def test_the_weights_of_the_stiff_method_sum_to_one():
+    assert [B.sum(), B_EMBEDDED.sum()] == pytest.approx([1, 1], abs=1e-15)
 
 
 def forced(rate):
@@ -130,7 +137,7 @@ def test_the_solver_for_large_teams_matches_the_matrix_exponential(kind):
     adjacency = np.eye(N, k=-1) + (rng.random((N, N)) < 0.03) * rng.random((N, N))
     adjacency[0] = 0.1 if kind == "hub" else adjacency[0]
     graph, starts = covey.Graph(adjacency, np.eye(N)[0]), rng.normal(size=N)
-    run, H = covey.simulate(linear_team(graph, starts), 2, 0.5), graph.H.toarray()
+    run, H = covey.simulate(linear_team(graph, starts), 2, 0.5, solver="ROS34PW2"), graph.H.toarray()
     A = np.block([[0 * H, np.eye(N)], [-2000 * H, -500 * H]])
     assert_allclose(
         run["p"][..., 0], [linalg.expm(A * t)[:N, :N] @ starts for t in run.time.values], atol=2e-5
@@ -148,8 +155,7 @@ def test_no_array_grows_with_the_square_of_the_team():
     assert run["p"].shape == (3, N, 1)
     assert peak < N * N * 4
     settings = run_settings(bd, 1)
-    runner = Job(bd, None, settings).runner
-    traced = jax.make_jaxpr(runner.program.advance)(runner.values, settings, runner.machine.start.out_info, 1)
+    traced = traced_loop(Job(bd, None, settings, solver="ROS34PW2").runner, settings)
     assert max(v.aval.size for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns for v in eqn.outvars) < 100 * N
 
 

@@ -12,4 +12,4 @@ def test_the_reference_ends_at_the_published_values(name):
 @pytest.mark.parametrize("name", PROBLEMS)
 def test_the_defaults_are_as_accurate_as_scipys_best_solver(name):
     ours, theirs = errors(name)
-    assert ours <= min(theirs[method] for method in PROBLEMS[name].methods)
+    assert ours <= min(theirs.values())

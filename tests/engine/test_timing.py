@@ -11,7 +11,7 @@ from covey.simulation import Job, run_settings
 
 
 def machine(bd):
-    return Job(bd, None, run_settings(bd, 1)).runner.machine
+    return Job(bd, None, run_settings(bd, 1, 0.002)).runner.machine
 
 
 def two_rates(slow, fast):
@@ -58,3 +58,16 @@ class SamplesPerSecond(covey.SampledBlock):
 @pytest.mark.parametrize(("period", "count"), [(0.1, 10), (0.25, 4)])
 def test_a_users_block_gets_its_period_as_a_number(period, count):
     assert covey.simulate(diagram(period, a=SamplesPerSecond()), 1, engine="compiled")["a"][-1] == count
+
+
+class UnclockedCount(covey.SourceBlock):
+    outputs = {"y": "the diagram's samples per second"}
+
+    def observe(self):
+        return jnp.ones(round(1 / self.outer("period"))).sum()
+
+
+@pytest.mark.parametrize(("period", "count"), [(0.1, 10), (0.25, 4)])
+def test_a_users_block_without_a_clock_gets_the_diagrams_period_as_a_number(period, count):
+    bd = diagram(period, a=UnclockedCount(), sum=(blocks.TeamIntegrator(clock=period), {"u": "a"}))
+    assert covey.simulate(bd, 1, engine="compiled")["a"][-1] == count

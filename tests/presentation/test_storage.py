@@ -28,7 +28,7 @@ def test_a_run_loads_back_identical_and_opens_in_plain_xarray(tmp_path):
     xr.testing.assert_identical(covey.load(tmp_path / "run.nc"), run)
     plain = xr.load_dataset(tmp_path / "run.nc")
     xr.testing.assert_equal(plain, run)
-    assert (plain.covey_format, plain.seed, plain.solver, plain.rtol) == (1, 7, "ROS34PW2", 1e-6)
+    assert (plain.covey_format, plain.seed, plain.solver, plain.rtol) == (1, 7, "auto", 1e-6)
     assert json.loads(plain.parameters)["values"]["decay.rate"] == 2
     assert json.loads(plain.covey_versions)["numpy"] == np.__version__
 

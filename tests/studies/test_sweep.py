@@ -194,7 +194,7 @@ def test_a_saved_sweep_holds_the_values_that_it_swept(tmp_path):
     assert swept["gain"]["1"] == {"block": "TeamGain", "values": {"K": 3, "clock": None}}
 
 
-@pytest.mark.parametrize("seeds", [2, 130], ids=["one by one", "in lanes"])
+@pytest.mark.parametrize("seeds", [2, 130], ids=["one by one", "in batches"])
 def test_metrics_see_the_signals_that_are_not_kept(seeds):
     bd = diagram(0.1, a=Draw(), b=(blocks.TeamGain(3), {"u": "a"}))
     runs = covey.sweep(
@@ -205,7 +205,7 @@ def test_metrics_see_the_signals_that_are_not_kept(seeds):
 
 
 @pytest.mark.parametrize("chunk", [None, 50])
-def test_many_seeds_of_a_sampled_loop_run_in_lanes_and_equal_single_runs(chunk):
+def test_many_seeds_of_a_sampled_loop_run_in_batches_and_equal_single_runs(chunk):
     bd = diagrams.switching_consensus(controller=blocks.ConsensusGain([2, 1]))
     runs = covey.sweep(bd, 2, seeds=range(130), chunk=chunk)
     for seed in (0, 49, 50, 129):

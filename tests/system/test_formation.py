@@ -30,7 +30,9 @@ def test_reference_metrics():
 
 def test_the_dataset_has_the_documented_signals_and_no_weights():
     run = covey.simulate(paper.paper(), T=0.1)
-    team = dict.fromkeys(["p", "v", "u", "w", "e", "delta", "zeta"], ("time", "agent", "axis"))
+    team = dict.fromkeys(
+        ["p", "v", "u", "u_energy", "u_peak", "w", "e", "delta", "zeta"], ("time", "agent", "axis")
+    )
     leader = dict.fromkeys(["leader_p", "leader_v"], ("time", "axis"))
     others = {"kappa": ("time", "agent"), "weight_norms": ("time", "agent", "layer")}
     assert {name: run[name].dims for name in run} == team | leader | others
@@ -43,7 +45,10 @@ def test_bdsims_engine_gives_the_same_dataset():
         covey.simulate(paper.paper(), 0.1, engine=e, record=record) for e in ("compiled", "bdsim")
     )
     assert max(paper.snapshot_errors(theirs, "paper").values()) < 1
-    xr.testing.assert_allclose(ours, theirs, rtol=2e-4, atol=2e-3)
+    tallies = ["u_energy", "u_peak"]
+    xr.testing.assert_allclose(ours.drop_vars(tallies), theirs.drop_vars(tallies), rtol=2e-4, atol=2e-3)
+    assert_allclose(ours["u_energy"], theirs["u_energy"], rtol=0.01)
+    assert_allclose(ours["u_peak"].max("time"), theirs["u_peak"].max("time"), rtol=0.01)
 
 
 def test_a_plain_bdsim_run_meets_the_reference():

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from covey.analysis.criteria.rise import GAINS, RiseConditions, rise_conditions
+from covey.analysis.criteria.rise import RiseConditions, declared_gains, rise_conditions
 from covey.analysis.criteria.switching import Chain, GainLoop, best_common_gain, radius_condition
 from covey.analysis.criteria.verdicts import Poles, deciding_poles, omissions
 from covey.analysis.graph.facts import components, reach_condition
@@ -200,19 +200,18 @@ class Check(Report):
     verdict: str
     """The verdict on the linearised loop alone: "stable", "marginal", "unstable" or "unknown"."""
     theorem: RiseConditions | None
-    """The conditions of Theorem 1, for a controller with the gains k1 to k4."""
+    """The conditions of Theorem 1, for a controller that declares `is_rise`."""
     times: np.ndarray
     growth: np.ndarray
     """At each of the `times`, the largest real part of a pole, or its equivalent in 1/s."""
 
 
 def _theorem(netlist: Netlist) -> RiseConditions | None:
-    gains: list[Any] = [netlist.values.get(f"{ROLES.controller}.{name}") for name in GAINS]
-    graph = netlist.graph
-    if graph is None or len(graph.modes) > 1 or graph.unreached or any(gain is None for gain in gains):
+    gains, graph = declared_gains(netlist), netlist.graph
+    if graph is None or len(graph.modes) > 1 or graph.unreached or gains is None:
         return None
     k1, k2, k3, k4 = gains
-    return rise_conditions(graph, k1.min(), k2, k3.min(), k4.min())  # these may differ between axes
+    return rise_conditions(graph, np.min(k1), k2, np.min(k3), np.min(k4))  # these may differ by axis
 
 
 def check(

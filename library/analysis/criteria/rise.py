@@ -15,6 +15,10 @@ from covey.analysis.report import Report, bound, demand
 from covey.core.errors import ModelError
 from covey.core.parameters import numbers
 from covey.graph.graph import as_graph
+from covey.model.binding import Binder
+from covey.model.netlist import Netlist
+from covey.model.nodes import Node
+from covey.model.roles import ROLES
 
 GAINS = ("k1", "k2", "k3", "k4")
 K1_MIN = 0.5
@@ -36,6 +40,19 @@ class RiseConditions(Report):
     """The diagonal of the P that the bounds rest on."""
     lemma_2: bool = False
     """Whether the paper's P = diag(1/q) makes Π positive definite."""
+
+
+def declared_gains(netlist: Netlist) -> list[Any] | None:
+    """The values of k1 to k4, or None unless the loop's controller declares `is_rise`."""
+    controller = netlist.top.children.get(ROLES.controller)
+    if controller is None or controller.component is None or not controller.component.is_rise:
+        return None
+    if missing := [name for name in GAINS if controller.component.settings.get(name) is None]:
+        raise ModelError(f"{controller.path} declares is_rise, but has no parameter {' or '.join(missing)}")
+    binder = Binder(netlist, netlist.values)
+    if isinstance(controller, Node):
+        return [binder.bind(controller).settings[name] for name in GAINS]
+    return [binder.outer(controller, name) for name in GAINS]
 
 
 def rise_conditions(graph: Any, k1: Any, k2: Any, k3: Any, k4: Any) -> RiseConditions:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from covey.analysis.criteria.check import Check, check
-from covey.analysis.criteria.rise import GAINS, K1_MIN, rise_conditions
+from covey.analysis.criteria.rise import GAINS, K1_MIN, declared_gains, rise_conditions
 from covey.analysis.design.feedback import at_least_zero, team_to_design
 from covey.analysis.refusals import Infeasible
 from covey.analysis.report import Report, bound
@@ -41,8 +41,10 @@ def rise_gains(
     the poles are there.
     """
     loop, decay = team_to_design(bd, params, "rise_gains"), at_least_zero(decay, "decay")
-    if not {f"{ROLES.controller}.{name}" for name in GAINS} <= loop.netlist.values.keys():
-        raise ModelError("rise_gains needs a controller with the gains k1, k2, k3 and k4, such as NeuralRise")
+    if declared_gains(loop.netlist) is None:
+        raise ModelError(
+            "rise_gains needs a controller with the gains k1 to k4 and is_rise = True, such as NeuralRise"
+        )
     limits = rise_conditions(loop.graph, 1, 1, 1, 1)
     if limits.P is None:
         raise Infeasible("the design is infeasible: Theorem 1 needs a leader")

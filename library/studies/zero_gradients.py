@@ -1,4 +1,4 @@
-"""Tells a derivative that is truly zero from the flat tread of a staircase, by runs nearby."""
+"""Tells by nearby runs whether a zero derivative is real, or the metric changes in steps."""
 
 from __future__ import annotations
 
@@ -20,8 +20,9 @@ HALVINGS = 4
 NOISE = 100  # how many times rtol a signal may change through the solver's choice of steps alone
 
 
-def is_zero(slope: Any) -> bool:
-    return not any(np.any(leaf) for leaf in jax.tree.leaves(slope))
+def is_zero(gradient: Any) -> bool:
+    """Whether all entries of a gradient are zero."""
+    return not any(np.any(leaf) for leaf in jax.tree.leaves(gradient))
 
 
 class Probe:
@@ -39,7 +40,7 @@ class Probe:
                 self.starts[path] = free_value(bd, path)
 
     def stepped(self, flat: Sequence[str]) -> list[str]:
-        """Those of the parameters with a zero slope by which the metric jumps."""
+        """Those of the `flat` parameters, whose derivative is zero, that make the metric jump."""
         paths = [path for path in flat if path in self.starts]
         # Shifting all at once keeps the cost of many idle parameters at that of one.
         if len(paths) > 1 and not any(self._changed(paths, shift) for shift in SHIFTS):
@@ -60,7 +61,7 @@ class Probe:
         return None if np.isclose(trial.values[0], self.value, rtol=0, atol=self.noise) else trial
 
     def _jumps(self, path: str) -> bool:
-        """Whether the metric changes without a slope. The halvings look for a ramp between two levels."""
+        """Whether the metric changes though its derivative is zero. Bisection rules out a ramp."""
         near, far = 0.0, next((shift for shift in SHIFTS if self._changed([path], shift)), None)
         if far is None:
             return False
@@ -68,8 +69,8 @@ class Probe:
             middle = (near + far) / 2
             if (trial := self._changed([path], middle)) is None:
                 near = middle
-            elif is_zero(trial.slopes()[0][path]):
+            elif is_zero(trial.gradients()[0][path]):
                 far = middle
             else:
                 return False
-        return (trial := self._changed([path], far)) is not None and is_zero(trial.slopes()[0][path])
+        return (trial := self._changed([path], far)) is not None and is_zero(trial.gradients()[0][path])

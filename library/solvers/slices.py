@@ -13,7 +13,6 @@ import jax
 import jax.numpy as jnp
 
 from covey.core.component import Array
-from covey.engine.identity import foreign_code
 from covey.model.model import Arrays, Memory, Model
 from covey.model.nodes import Node
 from covey.solvers.stages import Factored
@@ -34,9 +33,8 @@ class Pending(NamedTuple):
 
 
 def suits_slices(node: Node, weights: int) -> bool:
-    """A user's version of a block may let its agents share their weights, so it stays whole."""
     large = weights >= 2 * SLICE and jax.default_backend() == "cpu"
-    return large and node.component.agentwise and not foreign_code(node.component)
+    return large and node.component.slow and node.component.agentwise
 
 
 def in_slices(
