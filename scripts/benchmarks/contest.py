@@ -1,4 +1,4 @@
-"""covey against Diffrax on a formation, each at the loosest tolerance that is accurate enough."""
+"""covey at its defaults against Diffrax on a formation, at the loosest tolerance that is as accurate."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -13,8 +13,8 @@ from timing import Row, best_time
 import covey
 from covey import blocks, diagrams
 
-ACCURACY = 2e-5  # the largest position error at any sample
-LADDER = (1e-3, 3e-4, 1e-4, 3e-5, 1e-5, 3e-6, 2e-6, 1e-6, 3e-7, 1e-7)
+ACCURACY = 2e-5  # the position error at any sample that covey's defaults and the slow peers must keep to
+LADDER = (1e-4, 5e-5, 2e-5, 1e-5, 5e-6, 2e-6, 1e-6, 5e-7, 2e-7, 1e-7, 5e-8, 2e-8, 1e-8)
 SOLVERS = ("Heun", "Bosh3", "Tsit5")
 
 
@@ -23,9 +23,6 @@ class Entry(NamedTuple):
     name: str
     rtol: float
     error: float
-
-    def __str__(self) -> str:
-        return f"rtol {self.rtol:g}, error {self.error:.1e}"
 
 
 def diagram(scenario: Scenario, rate: float = Gains().rate) -> covey.Diagram:
@@ -45,16 +42,18 @@ def compiled(function: Callable[..., Any], *args: Any) -> Any:
     return jax.jit(function).lower(*args).compile({"xla_cpu_experimental_ynn_fusion_type": ""})
 
 
-def loosest(name: str, positions: Callable[[float], Any], truth: np.ndarray, start: float) -> Entry:
-    """Down the ladder from `start` until the error is small enough. Then the best of a few timings."""
+def loosest(
+    name: str, positions: Callable[[float], Any], truth: np.ndarray, allowed: float, start: float
+) -> Entry:
+    """Down the ladder from `start` until the error is `allowed`. Then the best of a few timings."""
     for rtol in LADDER[LADDER.index(start) :]:
         began = time.perf_counter()
         error = float(np.abs(np.asarray(positions(rtol)) - truth).max())
         once = time.perf_counter() - began
-        if error <= ACCURACY:
-            again = once if once > 20 else best_time(lambda r=rtol: np.asarray(positions(r)), patience=3)
-            return Entry(min(once, again), name, rtol, error)
-    raise AssertionError(f"{name} never reaches {ACCURACY}")
+        if error <= allowed or rtol == LADDER[-1]:
+            break
+    again = once if once > 5 else best_time(lambda: np.asarray(positions(rtol)), patience=3)
+    return Entry(min(once, again), name, rtol, error)
 
 
 def contest(
@@ -63,21 +62,20 @@ def contest(
     T: float,
     rate: float = Gains().rate,
     solvers: Sequence[str] = SOLVERS,
-    start: float = 1e-4,
+    start: float = LADDER[0],
     truth_rtol: float = 1e-8,
-) -> tuple[Row, Entry, Entry, np.ndarray]:
+) -> tuple[Row, np.ndarray]:
     """The yardstick is a tight run of covey's. The peer, a separate model, has to agree with it too."""
     bd = diagram(scenario, rate)
     truth = covey.simulate(bd, T, rtol=truth_rtol)["p"].values
-    ours = loosest("covey", lambda rtol: covey.simulate(bd, T, rtol=rtol)["p"], truth, 3e-5)
-    peers = []
+    allowed = float(np.abs(covey.simulate(bd, T)["p"].values - truth).max())
+    ours, peers = best_time(lambda: covey.simulate(bd, T)), []
     for solver in solvers:
         program = compiled(diffrax_program(scenario, T, solver, flat=len(scenario.starts) < 20), Gains(), 1.0)
-        peers.append(loosest(solver, lambda rtol, run=program: run(Gains(rate=rate), rtol), truth, start))
+        peers.append(
+            loosest(solver, lambda rtol, run=program: run(Gains(rate=rate), rtol), truth, allowed, start)
+        )
     peer = min(peers)
-    return (
-        Row(work, ours.seconds, f"Diffrax {peer.name}", peer.seconds, f"ours {ours}; peer {peer}"),
-        ours,
-        peer,
-        truth,
-    )
+    assert max(allowed, peer.error) <= ACCURACY, (work, allowed, peer)
+    note = f"errors {allowed:.1e} and {peer.error:.1e}; peer rtol {peer.rtol:g}"
+    return Row(work, ours, f"Diffrax {peer.name}", peer.seconds, note), truth

@@ -9,19 +9,13 @@ from pathlib import Path
 
 import formation_peers as peers
 import numpy as np
-from contest import ACCURACY, contest, diagram
-from timing import Row, best_time
-
-import covey
+from contest import ACCURACY, contest
+from timing import Row
 
 
 def rows() -> Iterator[Row]:
-    row, ours, peer, truth = contest("the paper's example, 30 s", peers.paper(), 30)
+    row, truth = contest("the paper's example, 30 s", peers.paper(), 30)
     yield row
-    bd = diagram(peers.paper())
-    error = np.abs(covey.simulate(bd, 30)["p"] - truth).max().item()
-    default = best_time(lambda: covey.simulate(bd, 30))
-    yield Row("the same at default settings", default, row.peer, peer.seconds, f"error {error:.1e}")
     for name, positions in (
         ("bdsim, one NumPy block", peers.bdsim_positions),
         ("python-control, one system", peers.control_positions),
@@ -30,7 +24,7 @@ def rows() -> Iterator[Row]:
         began = time.perf_counter()
         error = np.abs(positions(peers.paper(), 30) - truth).max()
         assert error <= ACCURACY, (name, error)
-        yield Row(row.work, ours.seconds, name, time.perf_counter() - began, f"peer's error {error:.1e}")
+        yield Row(row.work, row.ours, name, time.perf_counter() - began, f"peer's error {error:.1e}")
     if python := os.environ.get("JAXONOMY_PYTHON"):
         with tempfile.TemporaryDirectory() as folder:
             command = [
@@ -41,4 +35,4 @@ def rows() -> Iterator[Row]:
             ]
             seconds = float(subprocess.check_output(command, stderr=subprocess.DEVNULL).split()[-1])
             error = np.abs(np.load(file) - truth).max()
-        yield Row(row.work, ours.seconds, "Jaxonomy, one system", seconds, f"peer's error {error:.1e}")
+        yield Row(row.work, row.ours, "Jaxonomy, one system", seconds, f"peer's error {error:.1e}")

@@ -20,7 +20,7 @@ from timing import Row, best_time
 import covey
 from covey import blocks, diagrams, shapes
 
-T = 10.0
+T = 30.0
 TEAMS = ("linear", "kuramoto", "unicycles", "quadrotors", "platoon")
 SIZES = (10, 100, 1000, 10_000)
 COARSE, FINE = 0.1, 0.01  # the errors are taken at the coarse samples

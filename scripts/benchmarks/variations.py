@@ -12,4 +12,4 @@ def rows() -> Iterator[Row]:
         yield contest(f"learning rates of {rate:g}, 30 s", peers.paper(), 30, rate, ("Heun", "Bosh3"))[0]
     for kind in ("ring", "grid", "random"):
         solvers = ("Heun", "Bosh3") if kind == "ring" else ("Heun",)
-        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=solvers)[0]
+        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=solvers, start=2e-6)[0]
