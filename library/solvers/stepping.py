@@ -245,7 +245,9 @@ class StepControl:
             scale, self.ode.largest_alike(scale.amplitude), motion, self.method.safety * rtol, dt
         )
         if self.twists:  # the layers limit the accuracy anyway
-            own += rtol * transient_share(scale, 1 if self.ode.agents else 0.1, 100)
+            # In a large team some agent is always switching, which would else set the step of all.
+            share, most = (1.0, 1e4) if self.ode.agents else (0.1, 100.0)
+            own += rtol * transient_share(scale, share, most)
         elif self.ode.agents:  # the fast modes of a large team would else be followed far below the slow ones
             own += self.method.safety * rtol * transient_share(scale, 1, 10)
         return atol + own + self._in_step(noise, motion.h)

@@ -10,4 +10,4 @@ from timing import Row
 def rows() -> Iterator[Row]:
     # A run of the peer takes minutes, so it gets the solver and tolerance that are its best for 100 agents.
     ring = peers.large("ring", 1000)
-    yield contest("ring of 1,000 agents, 5 s", ring, 5, solvers=["Bosh3"], start=3e-6, truth_rtol=1e-7)[0]
+    yield contest("ring of 1,000 agents, 5 s", ring, 5, solvers=["Bosh3"], start=5e-7, truth_rtol=1e-7)[0]

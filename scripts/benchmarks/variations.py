@@ -11,5 +11,7 @@ def rows() -> Iterator[Row]:
     for rate in (20.0, 400.0):
         yield contest(f"learning rates of {rate:g}, 30 s", peers.paper(), 30, rate, ("Heun", "Bosh3"))[0]
     for kind in ("ring", "grid", "random"):
-        solvers = ("Heun", "Bosh3") if kind == "ring" else ("Heun",)
-        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=solvers, start=2e-6)[0]
+        solver, start = ("Bosh3", 1e-6) if kind == "ring" else ("Heun", 2e-5)  # the peer's best, to save time
+        yield contest(f"{kind} of 100 agents, 5 s", peers.large(kind, 100), 5, solvers=[solver], start=start)[
+            0
+        ]
