@@ -109,7 +109,7 @@ class ThreeLayerNetwork(ContinuousBlock):
         "weight_norms": Port("the Frobenius norms of V, Z and W", ("agent", "layer"), record=True),
     }
     states = {"V": "input weights", "Z": "hidden weights", "W": "output weights"}
-    slow = adaptive = agentwise = True
+    slow = adaptive = True
     k2: Array = parameter(outer("k2", 37.5), "the gain on ζ in the tuning laws", per_agent=True)
     alpha: Array = parameter(outer("alpha", 0.05), "learning rate of W", per_agent=True, at_least=0)
     beta: Array = parameter(outer("beta", 0.05), "learning rate of Z", per_agent=True, at_least=0)

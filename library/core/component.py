@@ -115,8 +115,6 @@ class Component(Configurable):
     """True if the states are learned values, which a linearisation holds."""
     hot = False
     """Compile a diagram with this block at -O3, which speeds up small dense products."""
-    agentwise = False
-    """True if its rates are `RankOne`, `observe` reads every input, and its agents are independent."""
     history_port: str | None = None
     """The input on which a delay of `u` gets samples of it, which the compiled engine can do without."""
     always_sampled = False

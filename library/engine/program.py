@@ -18,7 +18,7 @@ from covey.engine.driver import Driver
 from covey.engine.fingerprint import checked_fingerprint
 from covey.engine.identity import foreign_code, jaxprs, shapes_of, structure
 from covey.engine.settings import Settings
-from covey.model.model import Arrays, Model
+from covey.model.model import Model
 from covey.model.netlist import Netlist
 from covey.model.nodes import Node, Source
 from covey.model.timing import CLOCKS
@@ -28,7 +28,6 @@ from covey.solvers.layers import LayeredModel
 from covey.solvers.method import Method
 from covey.solvers.ode import Ode
 from covey.solvers.rosenbrock import Rosenbrock
-from covey.solvers.slices import suits_slices
 from covey.solvers.tsit5 import Tsit5
 
 BUFFER_VALUES = 2**18
@@ -93,7 +92,7 @@ class Program:
         """A driver that can go on from `carry`."""
         driver = self.driver(values, settings)
         if carry.x:
-            ode = Ode(driver.model, carry.x, variant.method == STIFF, _sliced(driver.model, carry.x))
+            ode = Ode(driver.model, carry.x, variant.method == STIFF)
             driver.use(ode, _method(variant, ode, settings, carry), carry)
         return driver
 
@@ -119,12 +118,6 @@ class Program:
         """The names of the JAX primitives that the blocks' equations use."""
         traced = jax.make_jaxpr(lambda values: Model(self.netlist, values).exercise(0.0))(values)
         return {eqn.primitive.name for jaxpr in jaxprs(traced) for eqn in jaxpr.eqns}
-
-
-def _sliced(model: Model, x: Arrays) -> list[str]:
-    """A user's version of a block may let its agents share their weights, so it stays whole."""
-    large = (p for p, states in x.items() if suits_slices(model.nodes[p], sum(s.size for s in states)))
-    return [path for path in large if not foreign_code(model.nodes[path].component)]
 
 
 def _method(variant: Variant, ode: Ode, settings: Settings, carry: Carry) -> Method:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +15,6 @@ from covey.model.model import Arrays, Memory
 from covey.model.netlist import AGENT, EDGE
 from covey.solvers.layers import LayeredModel
 from covey.solvers.method import State
-from covey.solvers.slices import Pending, in_slices
 
 SMALL = 64  # states up to which each entry has a tolerance of its own, also in a team
 OUTLIER = 30.0  # how far one agent's error may exceed the tolerance of a large team
@@ -61,12 +60,10 @@ class Ode:
     those of a large team if the method has no matrix, which spares it their copying.
     """
 
-    def __init__(self, model: LayeredModel, x: Arrays, implicit: bool, sliced: Collection[str] = ()) -> None:
+    def __init__(self, model: LayeredModel, x: Arrays, implicit: bool) -> None:
         self.model, self.paths = model, [path for path in model.nodes if path in x]
         self.slow = [path for path in self.paths if model.blocks[path].slow]
         self.stiff = [path for path in self.paths if path not in self.slow]
-        self.sliced = [node.path for node in model.netlist.order if node.path in sliced]
-        """Blocks whose states `rates` also takes as `Pending`."""
         graph, size = model.netlist.graph, sum(state.size for path in self.stiff for state in x[path])
         self.agents = graph.size if graph and size > SMALL else None
         slots = [self._slot(path, i, state.shape) for path in self.paths for i, state in enumerate(x[path])]
@@ -170,19 +167,14 @@ class Ode:
         return jnp.array(owners)[(quantity >= np.cumsum(sizes)[:-1]).sum()]
 
     def _rates(self, t: Array, y: State, memory: Memory) -> Rates:
-        x, rates, known = dict[str, Any](self.unpack(y)), dict[str, Any](), dict[str, Any]()
+        x = self.unpack(y)
         self.model.switching = {}
-        for path in self.sliced:
-            if isinstance(x[path][0], Pending):
-                node = self.model.nodes[path]
-                known = self.model.signals(t, x, memory, node.upstream(), known)
-                known[path], rates[path] = in_slices(self.model, node, t, x[path], known, memory)
-        others, outputs = self.model.flow(t, x, memory, [path for path in x if path not in rates], known)
+        rates, outputs = self.model.flow(t, x, memory)
         slow_outputs = {path: outputs[path] for path in self.slow if path in outputs}
         switching, sources = dict(self.model.switching), self.model.watched
         outputs = self.model.signals(t, x, memory, [path for path, _ in sources], outputs)
         watched: list[Array] = [jnp.asarray(self.model.read(source, outputs), float) for source in sources]
-        return Rates(self.pack(rates | others), slow_outputs, switching, watched)
+        return Rates(self.pack(rates), slow_outputs, switching, watched)
 
     def _stiff_rates(self, t: Array, vector: Array, slow_outputs: Arrays, memory: Memory) -> Array:
         """The rate of the vector alone, with the outputs of the slow blocks held."""

@@ -19,7 +19,6 @@ from covey.solvers.krylov import Krylov
 from covey.solvers.linear import Dense, LastStep, LinearSolver, finite
 from covey.solvers.method import Attempt, State, Task
 from covey.solvers.ode import Ode
-from covey.solvers.slices import Pending
 from covey.solvers.stages import Factored, Whole, combine, no_stages, share_of_step
 
 GAMMA = 4.3586652150845900e-01
@@ -120,11 +119,7 @@ class Rosenbrock:
 
         def stage(i: Array, done: Stages) -> Stages:
             alpha, gammas = h * jnp.asarray(ALPHA)[i, :-1], jnp.asarray(GAMMAS)[i] / GAMMA
-            moved: list[Any] = advanced(alpha, done)
-            for index, (slot, earlier) in enumerate(zip(self.ode.apart, done.slow, strict=True), 1):
-                if slot.path in self.ode.sliced and isinstance(earlier, Factored):
-                    moved[index] = Pending(earlier, alpha, y[index])
-            rates, slow_outputs, *_ = self.ode.rates(t + alpha.sum(), moved, memory)
+            rates, slow_outputs, *_ = self.ode.rates(t + alpha.sum(), advanced(alpha, done), memory)
             # With W = I − hγJ, h·J·(γs) is s − W·s, so no product with J is needed. Later stages solve for
             # their difference from the first, which is small and so spares an iterative solver half its work.
             s, share = combine(gammas[:-1], done.stiff), gammas.sum()

@@ -1,21 +1,13 @@
-"""Seven agents whose networks are evaluated in two slices, which overlap."""
+"""The weights of seven agents' networks, which the stiff method steps explicitly."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from small import traced_loop
 
 import covey
 from covey import blocks, diagrams
-from covey.simulation import Job, run_settings
-from covey.solvers import slices
 
 N, T, HIDDEN = 7, 0.2, (5, 9)
-
-
-@pytest.fixture(autouse=True)
-def small_slices(monkeypatch):
-    monkeypatch.setattr(slices, "SLICE", 400)
 
 
 class Cooperative(blocks.ThreeLayerNetwork):
@@ -32,18 +24,15 @@ def team(network):
     return bd.replace("controller.network", network(hidden=HIDDEN))
 
 
-@pytest.mark.parametrize(("network", "sliced"), [(blocks.ThreeLayerNetwork, True), (Cooperative, False)])
-def test_slices_give_what_an_explicit_solver_gives_for_the_whole_team(network, sliced):
+@pytest.mark.parametrize("network", [blocks.ThreeLayerNetwork, Cooperative])
+def test_they_learn_what_an_explicit_solver_gives(network):
     bd, signals = team(network), ["controller.network.W", "controller.network.estimate", "p"]
     ours, whole = (covey.simulate(bd, T, signals=signals, solver=name, rtol=1e-7) for name in (None, "Tsit5"))
     for name in signals:
         assert_allclose(ours[name], whole[name], atol=1e-5 * float(abs(whole[name]).max()))
-    runner = Job(bd, None, settings := run_settings(bd, T), signals=signals).runner
-    traced = traced_loop(runner, settings)
-    assert ("f64[4,6,9]" in str(traced)) == sliced
 
 
-def test_a_gradient_goes_through_the_slices():
+def test_a_gradient_goes_through_the_weights():
     def learned(run):
         return (run["weight_norms"][-1] ** 2).sum()
 
