@@ -14,7 +14,7 @@ from covey.core.errors import ModelError
 from covey.engine.fingerprint import digest
 from covey.engine.hidden_state import stateless
 from covey.engine.identity import foreign_code, structure
-from covey.engine.settings import RTOL
+from covey.engine.settings import ROUNDING, RTOL
 from covey.hierarchy.elaboration import Elaboration
 from covey.model.binding import as_arrays, blaming, validate
 from covey.model.model import Arrays, Memory, Model
@@ -235,7 +235,7 @@ class BlockAdapter:
             for block, node in self.nodes.items():
                 if node.clock and not node.held and due[node.clock]:
                     after[block] = np.ravel(block.next_safe(t, block.inport_values, state_map[block]))
-            x, memory = self.state(t + 1e-12 * t, after)
+            x, memory = self.state(t + ROUNDING * t, after)
             self.sampled_from |= {
                 n.path: memory.states[n.path] for n in self.nodes.values() if n.clock and due[n.clock]
             }
@@ -250,7 +250,7 @@ class BlockAdapter:
             self.started = True
             validate(self.netlist, simstate.tf)
             t = 0.0
-            while (found := self.model.next_break(self.memory._replace(since=t + 1e-12 * t))) is not None:
+            while (found := self.model.next_break(self.memory._replace(since=t + ROUNDING * t))) is not None:
                 if (t := float(found)) >= simstate.tf:
                     break
                 simstate.declare_event(self, t)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from covey.core.component import Array, Port
+from covey.engine.settings import ROUNDING
 from covey.model.netlist import Netlist
 from covey.model.nodes import Signal, Source
 from covey.solvers.stages import combine, share_of_step
@@ -102,4 +103,4 @@ class Span:
 
 
 def _next_sample(t: Array, dt: Array) -> Array:
-    return jnp.ceil(t / dt * (1 - 1e-12)).astype(int)
+    return jnp.ceil(t / dt * (1 - ROUNDING)).astype(int)
